@@ -1,0 +1,40 @@
+import { checkFunctions } from "../options.js";
+import type { CallbackReceive } from "../receiver.js";
+import type { CallbackRequest } from "../verifier.js";
+import { neverRejecting } from "./answer.js";
+import { readRequest } from "./web-body.js";
+
+/** Options of `createFetchCallbackHandler`. */
+export interface FetchCallbackHandlerOptions {
+  /** The host's way to stay alive after the answer, such as Next's `after`. A Worker's is found unasked. */
+  waitUntil?: CallbackRequest["waitUntil"];
+}
+
+function waitUntilOf(context: unknown): CallbackRequest["waitUntil"] {
+  const host = context as FetchCallbackHandlerOptions | undefined;
+  return typeof host?.waitUntil === "function" ? (work) => host.waitUntil?.(work) : undefined;
+}
+
+/**
+ * Mounts a receiver wherever a `Request` becomes a `Response`: Workers, Deno, Bun, Hono, Next.js.
+ * If the host's context is passed as the second or third argument, its `waitUntil` is used.
+ *
+ * @example
+ * export default { fetch: createFetchCallbackHandler(receive) };
+ */
+export function createFetchCallbackHandler(
+  receive: CallbackReceive,
+  { waitUntil }: FetchCallbackHandlerOptions = {},
+): (request: Request, environment?: unknown, context?: unknown) => Promise<Response> {
+  const answer = neverRejecting(receive);
+  if (waitUntil !== undefined) checkFunctions({ waitUntil });
+  return async (request, environment, context) => {
+    const { status, headers, body } = await answer({
+      method: request.method,
+      headers: request.headers,
+      rawBody: (limit) => readRequest(request, limit),
+      waitUntil: waitUntil ?? waitUntilOf(context) ?? waitUntilOf(environment),
+    });
+    return new Response(body, { status, headers });
+  };
+}

@@ -1,0 +1,38 @@
+import { bodyAlreadyRead, bodyError, MAX_BODY_BYTES } from "../body.js";
+import { checkNumbers } from "../options.js";
+import { collector } from "./collector.js";
+import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";
+import { readChunks, readRequest } from "./web-body.js";
+
+/** What `readExactCallbackBody` can read. */
+export type CallbackBodySource =
+  NodeCallbackRequest | Request | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
+
+function read(source: CallbackBodySource, limit: number): Uint8Array | Promise<Uint8Array> {
+  if (typeof source !== "object" || !source) throw bodyAlreadyRead();
+  if ("bodyUsed" in source) return readRequest(source, limit);
+  if ("getReader" in source) return readRequest({ body: source }, limit);
+  if ("resume" in source) return readNodeRequest(source, limit);
+  if (!(Symbol.asyncIterator in source)) throw bodyAlreadyRead();
+  const chunks = source[Symbol.asyncIterator]();
+  return readChunks({ read: () => chunks.next(), cancel: async () => chunks.return?.() }, collector(limit));
+}
+
+/**
+ * Reads a body's exact bytes, stopping at `maxBodyBytes` (default 69,632). Throws a `CallbackError`:
+ * `body_too_large`, `body_already_read` or `body_incomplete`.
+ *
+ * @example
+ * const rawBody = await readExactCallbackBody(request);
+ */
+export async function readExactCallbackBody(
+  source: CallbackBodySource,
+  { maxBodyBytes = MAX_BODY_BYTES }: { maxBodyBytes?: number | undefined } = {},
+): Promise<Uint8Array> {
+  checkNumbers({ maxBodyBytes });
+  try {
+    return await read(source, maxBodyBytes);
+  } catch (cause) {
+    throw bodyError(cause);
+  }
+}

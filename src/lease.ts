@@ -1,0 +1,74 @@
+import { CallbackError } from "./errors.js";
+import type { Emit } from "./events.js";
+
+/** Extends a run's lease. Gives the store's answer, or `undefined` if the store failed. Never rejects. */
+export type Renew = (leaseMs: number) => Promise<boolean | undefined>;
+
+/** A run's lease while it is being renewed. */
+export interface Lease {
+  /** Made on first use, which also tells us that the work may stop early. */
+  signal(): AbortSignal;
+  /** Throws if the work took the signal and it has aborted: a return may then not mean "finished". */
+  throwIfAborted(): void;
+  /** Ends renewal. */
+  stop(): void;
+}
+
+const LOST = "The lease was lost. The work may run again.";
+
+/** Renews a lease until it is stopped or lost, or `remainingMs` runs out. Those last two abort its signal. */
+export function keepLease(
+  renew: Renew,
+  leaseMs: number,
+  remainingMs: (elapsedMs: number) => number,
+  emit: Emit,
+): Lease {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let controller: AbortController | undefined;
+  let reason: CallbackError | undefined;
+  let endsAtMs = leaseMs;
+
+  function stop(): void {
+    clearTimeout(timer);
+    timer = undefined;
+  }
+
+  function abort(code: "lease_lost" | "run_timed_out", message: string): void {
+    if (reason) return;
+    reason = new CallbackError(code, message);
+    emit({ code, message });
+    controller?.abort(reason);
+  }
+
+  // Time is summed from the timers, so that a step of the wall clock cannot cut a run short.
+  async function tick(elapsedMs: number): Promise<void> {
+    // A third of the lease leaves room for one failed renewal.
+    const delay = Math.min(Math.ceil(leaseMs / 3), remainingMs(elapsedMs));
+    if (!(delay > 0)) return abort("run_timed_out", "The run is over maxRunMs.");
+    timer = setTimeout(() => tick(elapsedMs + delay), delay);
+    timer.unref?.();
+    if (!elapsedMs) return;
+
+    // Renewal goes on after this abort: if nobody took over, it still keeps a second run out.
+    if (elapsedMs >= endsAtMs) abort("lease_lost", LOST);
+    const renewed = await renew(leaseMs);
+    if (renewed) endsAtMs = elapsedMs + leaseMs;
+    if (renewed === false && timer) {
+      stop();
+      abort("lease_lost", LOST);
+    }
+  }
+
+  tick(0);
+  return {
+    signal() {
+      controller ??= new AbortController();
+      if (reason) controller.abort(reason);
+      return controller.signal;
+    },
+    throwIfAborted() {
+      if (controller && reason) throw reason;
+    },
+    stop,
+  };
+}

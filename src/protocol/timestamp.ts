@@ -1,0 +1,14 @@
+/** How far a timestamp may be from the clock, past or future. */
+export const TOLERANCE_MS = 300_000;
+
+/** How long one signed delivery can stay fresh, and so how long its id must be remembered. */
+export const REPLAY_WINDOW_MS = 600_000;
+
+const UNIX = /^\d{1,13}$/;
+const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
+
+/** Reads Unix seconds, 13-digit milliseconds or an RFC 3339 instant as milliseconds; else `NaN`. */
+export function parseInstant(text: string): number {
+  if (UNIX.test(text)) return Number(text) * (text.length === 13 ? 1 : 1000);
+  return RFC_3339.test(text) ? Date.parse(text) : Number.NaN;
+}

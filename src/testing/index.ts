@@ -1,0 +1,1 @@
+export { type SignCallbackOptions, type SignedCallback, signCallback } from "./sign.js";

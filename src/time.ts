@@ -1,0 +1,46 @@
+import { CallbackError, type CallbackErrorCode } from "./errors.js";
+
+/** A value, or a promise of one. */
+export type MaybePromise<T> = T | PromiseLike<T>;
+
+/** Does nothing; marks a result or a rejection as knowingly dropped. */
+export const ignore = (): void => {};
+
+/** Whether `await` would wait for this value. */
+export const isPromise = <T>(value: MaybePromise<T>): value is PromiseLike<T> =>
+  typeof (value as PromiseLike<T> | undefined)?.then === "function";
+
+/** The clock, unless set. Looked up on each call, so that fake timers reach it. */
+export const systemClock = (): number => Date.now();
+
+/** Resolves after `ms`. */
+export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Rejects if a pending result takes over `ms`. A result that is already there costs no timer. */
+export function within<T>(
+  ms: number,
+  result: MaybePromise<T>,
+  code: CallbackErrorCode = "store_unavailable",
+): MaybePromise<T> {
+  if (!isPromise(result)) return result;
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new CallbackError(code, `Timed out after ${ms} ms.`)), ms);
+    Promise.resolve(result)
+      .then(resolve, reject)
+      .then(() => clearTimeout(timer));
+  });
+}
+
+/** Waits up to `ms` for `work`, whatever comes of it. */
+export const waitUpTo = (ms: number, work: Promise<unknown>): Promise<void> =>
+  (within(ms, work) as Promise<unknown>).then(ignore, ignore);
+
+/** Waits for `result`, but rejects with the signal's reason as soon as it aborts. */
+export function unlessAborted<T>(result: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal?.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    result.then(resolve, reject).then(() => signal?.removeEventListener("abort", abort));
+  });
+}
