@@ -3,6 +3,10 @@ import { defineConfig } from "tsup";
 export default defineConfig({
   entry: {
     index: "src/index.ts",
+    sqlite: "src/stores/sqlite.ts",
+    d1: "src/stores/d1.ts",
+    postgres: "src/stores/postgres.ts",
+    redis: "src/stores/redis.ts",
     testing: "src/testing/index.ts",
   },
   format: ["esm", "cjs"],

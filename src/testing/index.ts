@@ -1,1 +1,2 @@
+export { type CheckCallbackStoresOptions, checkCallbackStores } from "./conformance.js";
 export { type SignCallbackOptions, type SignedCallback, signCallback } from "./sign.js";

@@ -1,0 +1,91 @@
+import { batched } from "./batch.js";
+import { answersFrom, type Call, durationOf, storesOn } from "./calls.js";
+import type { CallbackStores } from "./interfaces.js";
+import { joinedTransaction, type PostgresClient, queryOf, storeQueryOf } from "./postgres-client.js";
+import { JOINED_TRANSACTION, postgresStatements } from "./postgres-sql.js";
+import { creatingTables, type SqlStoreOptions, sweepPacer } from "./sql.js";
+import {
+  type CallbackRunReference,
+  commitCall,
+  notInTransaction,
+  runAlreadyFinished,
+} from "./transaction.js";
+
+export type { PostgresClient } from "./postgres-client.js";
+export { postgresCallbackSchema } from "./postgres-sql.js";
+
+/** Options of `createPostgresCallbackStores`. */
+export interface PostgresCallbackStoresOptions extends SqlStoreOptions {
+  /** Best a small pool of the stores' own, so that busy handlers cannot starve them. */
+  client: PostgresClient;
+}
+
+/** The two stores, and the way to record a run together with its effects. */
+export interface PostgresCallbackStores extends CallbackStores {
+  /**
+   * Records the run in the user's open transaction. Rejects with `run_already_finished` if it is recorded
+   * already: let that roll the transaction back.
+   */
+  finishInTransaction(transaction: PostgresClient, run: CallbackRunReference): Promise<void>;
+}
+
+const UNDEFINED_TABLE = "42P01";
+const UNDEFINED_FUNCTION = "42883";
+const NO_ACTIVE_TRANSACTION = "25P01";
+
+const sqlState = (error: unknown): unknown => Object(error).code;
+
+/**
+ * Stores in PostgreSQL 13 or newer, for any number of machines. Works through PgBouncer in transaction mode.
+ *
+ * @example
+ * const stores = createPostgresCallbackStores({ client: new pg.Pool({ max: 4 }) });
+ */
+export function createPostgresCallbackStores(options: PostgresCallbackStoresOptions): PostgresCallbackStores {
+  const client = options?.client;
+  const query = storeQueryOf(client);
+  const statements = postgresStatements(options);
+  const shouldSweep = sweepPacer();
+  const withTables = creatingTables(
+    options,
+    (error) => sqlState(error) === UNDEFINED_FUNCTION || sqlState(error) === UNDEFINED_TABLE,
+    () => query(statements.schema),
+  );
+
+  async function send(calls: Call[]) {
+    const { operation } = calls[0] as Call;
+    const values = [
+      operation,
+      shouldSweep(calls),
+      calls.map((call) => call.id),
+      calls.map((call) => call.owner),
+      calls.map(durationOf),
+      calls.map((call) => call.redeliveryAttempt),
+      calls.map((call) => call.strictOnceOnly),
+    ];
+    try {
+      const [row] = await withTables(() => query(statements.apply, values));
+      return answersFrom((row as { answers: string }).answers);
+    } catch (error) {
+      throw sqlState(error) === JOINED_TRANSACTION ? joinedTransaction() : error;
+    }
+  }
+
+  return {
+    // One operation to a statement, so that each takes its row locks in a single ordered pass.
+    ...storesOn(batched(send, (call) => call.operation)),
+    async finishInTransaction(transaction, run) {
+      const inTransaction = queryOf(transaction, "transaction");
+      const { id, retainMs, redeliveryAttempt, strictOnceOnly } = commitCall(run);
+      await inTransaction(statements.requireTransaction).catch((error) => {
+        throw sqlState(error) === NO_ACTIVE_TRANSACTION ? notInTransaction() : error;
+      });
+      if (transaction === client) throw joinedTransaction();
+      const rows = await inTransaction(
+        statements.commit,
+        [id, retainMs, redeliveryAttempt, strictOnceOnly].map(String),
+      );
+      if (rows.length === 0) throw runAlreadyFinished();
+    },
+  };
+}
