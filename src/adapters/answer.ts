@@ -2,14 +2,16 @@ import { checkFunctions } from "../options.js";
 import { responseFor } from "../protocol/outcomes.js";
 import type { CallbackReceive } from "../receiver.js";
 
-/** Makes a `receive` that never rejects. A receiver does not, but a user's wrapper around one might. */
+/** Makes a `receive` that always answers. A receiver does, but a user's wrapper might throw or give nothing. */
 export function neverRejecting(receive: CallbackReceive): CallbackReceive {
   checkFunctions({ receive });
   return async (request) => {
     try {
-      return await receive(request);
+      const response = await receive(request);
+      if (response.status) return response;
     } catch {
-      return responseFor("handler_failed");
+      // The wrapper's error has nowhere to go: the hooks belong to the receiver.
     }
+    return responseFor("handler_failed");
   };
 }

@@ -8,12 +8,15 @@ import { readChunks, readRequest } from "./web-body.js";
 export type CallbackBodySource =
   NodeCallbackRequest | Request | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
 
-function read(source: CallbackBodySource, limit: number): Uint8Array | Promise<Uint8Array> {
-  if (typeof source !== "object" || !source) throw bodyAlreadyRead();
-  if ("bodyUsed" in source) return readRequest(source, limit);
-  if ("getReader" in source) return readRequest({ body: source }, limit);
-  if ("resume" in source) return readNodeRequest(source, limit);
-  if (!(Symbol.asyncIterator in source)) throw bodyAlreadyRead();
+// By method, not by field, or a parsed body with a field named `resume` would pass for a stream.
+const hasMethod = <T>(source: unknown, name: keyof T): source is T =>
+  typeof Object(source)[name] === "function";
+
+function read(source: unknown, limit: number): Uint8Array | Promise<Uint8Array> {
+  if (hasMethod<ReadableStream>(source, "getReader")) return readRequest({ body: source }, limit);
+  if (hasMethod<NodeCallbackRequest>(source, "resume")) return readNodeRequest(source, limit);
+  if (hasMethod<Request>(source, "clone")) return readRequest(source, limit);
+  if (!hasMethod<AsyncIterable<unknown>>(source, Symbol.asyncIterator)) throw bodyAlreadyRead();
   const chunks = source[Symbol.asyncIterator]();
   return readChunks({ read: () => chunks.next(), cancel: async () => chunks.return?.() }, collector(limit));
 }
