@@ -62,8 +62,9 @@ export async function reportCallbackCompletion(
   const sendUnlessAborted: Send = (url, init) => {
     const either = signal ? AbortSignal.any([init.signal, signal]) : init.signal;
     either.throwIfAborted();
-    // Raced as well, since a replacement for fetch may ignore its signal.
-    return unlessAborted(send(url, { ...init, signal: either }), either);
+    // Raced as well, since a replacement for fetch may ignore its signal. Against each source, because
+    // AbortSignal.any holds them weakly: Node can collect a timeout that has no listener of its own.
+    return unlessAborted(unlessAborted(send(url, { ...init, signal: either }), init.signal), signal);
   };
   const pause = (ms: number) =>
     unlessAborted(sleep(ms), signal).catch((cause) => {

@@ -1,5 +1,5 @@
 import { checkOption } from "./options.js";
-import { parseInstant } from "./protocol/timestamp.js";
+import { parseRfc3339 } from "./protocol/timestamp.js";
 import type { MaybePromise } from "./time.js";
 
 /** Gives the secret of one of this endpoint's keys, or `undefined` if the key is unknown or retired. */
@@ -42,7 +42,7 @@ function resolverFor(keys: CallbackKeys | undefined): (keyId: string, nowMs: num
 
   const [nextId, nextSecret] = readKey(next, "keys.next");
   const ends = next.overlapEndsAt;
-  const overlapEndsAt = ends instanceof Date ? Number(ends) : parseInstant(keyText(ends));
+  const overlapEndsAt = ends instanceof Date ? Number(ends) : parseRfc3339(keyText(ends));
   checkOption(overlapEndsAt >= 0, "keys.next.overlapEndsAt", "an ISO instant with a time zone");
   return (keyId, nowMs) => {
     if (keyId === nextId) return nextSecret;

@@ -8,8 +8,11 @@ export type Renew = (leaseMs: number) => Promise<boolean | undefined>;
 export interface Lease {
   /** Made on first use, which also tells us that the work may stop early. */
   signal(): AbortSignal;
-  /** Throws if the work took the signal and it has aborted: a return may then not mean "finished". */
-  throwIfAborted(): void;
+  /**
+   * Throws after an abort, if the work took the signal (a return may then not mean "finished") or if
+   * `starting` says that it has yet to run.
+   */
+  throwIfAborted(starting?: boolean): void;
   /** Ends renewal. */
   stop(): void;
 }
@@ -66,8 +69,8 @@ export function keepLease(
       if (reason) controller.abort(reason);
       return controller.signal;
     },
-    throwIfAborted() {
-      if (controller && reason) throw reason;
+    throwIfAborted(starting) {
+      if (reason && (starting || controller)) throw reason;
     },
     stop,
   };

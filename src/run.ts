@@ -74,7 +74,8 @@ export function createExecute(
       },
       defer(work) {
         const target = run.completion();
-        if (!target || handlerEnded || deadline !== undefined || (work && typeof work !== "function")) {
+        const isWork = work === undefined || typeof work === "function";
+        if (!target || handlerEnded || deadline !== undefined || !isWork) {
           const rule = target
             ? "must be called once, in the handler, with a function or nothing"
             : "needs a valid completion";
@@ -106,6 +107,8 @@ export function createExecute(
     /** Runs the handler or its deferred work, and gives the failure if there is one. */
     async function attempt(work: (delivery: CallbackDelivery) => unknown): Promise<Outcome | undefined> {
       try {
+        // Without its lease, work that has not started could repeat what another worker has finished.
+        lease.throwIfAborted(true);
         await work(delivery);
         lease.throwIfAborted();
         return undefined;

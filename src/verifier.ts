@@ -166,7 +166,15 @@ export type CallbackVerification =
  *
  * @example
  * const verdict = await createCallbackVerifier({ resolveKey, replay })({ rawBody, headers });
- * if (verdict.ok) await work(verdict.envelope).then(verdict.finish, verdict.release);
+ * if (!verdict.ok) return verdict.status;
+ * try {
+ *   await work(verdict.envelope);
+ * } catch {
+ *   await verdict.release();
+ *   return 500;
+ * }
+ * await verdict.finish();
+ * return 200;
  */
 export function createCallbackVerifier(
   options: CallbackVerifierOptions,
