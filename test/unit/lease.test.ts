@@ -1,0 +1,134 @@
+import { describe, expect, it, vi } from "vitest";
+import { deferrable, mockCompletionEndpoint } from "../support/completion.js";
+import { crash, fakeTime, gate, hurry, setUp, stall, startRun } from "../support/receiver.js";
+
+const endpoint = mockCompletionEndpoint();
+
+/** A running handler under fake time. `freeze` lets time pass with no timer firing, as in a paused process. */
+async function running(options, fields) {
+  const advance = fakeTime();
+  const receiver = setUp(options);
+  const renew = vi.spyOn(receiver.stores.occurrences, "renew");
+  const freeze = (ms) => vi.setSystemTime(Date.now() + ms);
+  return { ...receiver, ...(await startRun(receiver, fields)), advance, freeze, renew };
+}
+
+it("is renewed while the handler outlives it, and no longer", async () => {
+  const run = await running();
+  await run.advance(300_000);
+  expect(await run.deliver()).toBe("503 in_progress");
+  expect(run.delivery.signal.aborted).toBe(false);
+  run.open();
+  expect(await run.answer).toBe("200 handled");
+  expect(run.handler).toHaveBeenCalledOnce();
+  expect(vi.getTimerCount()).toBe(0);
+});
+
+it.each([
+  ["errors", crash],
+  ["stalls", stall],
+])("survives a renewal that %s", async (_, fault) => {
+  const run = await running();
+  run.renew.mockImplementationOnce(fault);
+  await run.advance(60_000);
+  expect(await run.deliver()).toBe("503 in_progress");
+  expect(run.codes()).toEqual(["renew_failed", "in_progress"]);
+  expect(run.delivery.signal.aborted).toBe(false);
+});
+
+it("counts as lost once it has run out with every renewal failing", async () => {
+  const run = await running();
+  run.renew.mockImplementation(crash);
+  await run.advance(29_999);
+  expect(run.delivery.signal.aborted).toBe(false);
+  await run.advance(1);
+  expect(run.delivery.signal.reason.code).toBe("lease_lost");
+});
+
+describe("when worker A has lost it", () => {
+  it("and B finishes, A's throw leaves B's record", async () => {
+    const a = await running();
+    a.freeze(30_000);
+    expect(await a.deliver()).toBe("200 handled");
+    a.fail(new Error("late"));
+    expect(await a.answer).toBe("500 handler_failed");
+    expect(await a.deliver()).toBe("200 duplicate_run");
+  });
+
+  it("A's signal aborts, and A's throw leaves B's lease", async () => {
+    const a = await running();
+    const { signal } = a.delivery;
+    a.freeze(30_000);
+    await startRun(a);
+    await a.advance(10_000);
+    expect([signal.reason.code, a.codes()]).toEqual(["lease_lost", ["lease_lost"]]);
+    a.fail(signal.reason);
+    await a.answer;
+    expect(await a.deliver()).toBe("503 in_progress");
+  });
+
+  it("A's finish is recorded all the same, if A never took the signal", async () => {
+    const a = await running();
+    a.freeze(30_000);
+    await startRun(a);
+    await a.advance(10_000);
+    a.open();
+    expect([await a.answer, await a.deliver()]).toEqual(["200 handled", "200 duplicate_run"]);
+  });
+
+  it("A does not start its deferred work", async () => {
+    const a = await running({}, deferrable());
+    a.freeze(30_000);
+    await a.deliver();
+    await a.advance(10_000);
+    const work = vi.fn();
+    a.delivery.defer(work);
+    a.open();
+    await hurry(a.receive.drain());
+    expect([work.mock.calls, endpoint.statuses()]).toEqual([[], ["failed"]]);
+  });
+
+  it("during a slow schema, A does not start its handler", async () => {
+    const advance = fakeTime();
+    const { work: validate, started, open } = gate();
+    const a = setUp({ schema: { "~standard": { validate } } });
+    const answer = a.deliver();
+    await started;
+    vi.setSystemTime(Date.now() + 30_000);
+    await setUp({ stores: a.stores }).deliver();
+    await advance(10_000);
+    open({ value: 1 });
+    expect(await answer).toBe("500 handler_failed");
+    expect(a.handler).not.toHaveBeenCalled();
+  });
+});
+
+describe("at maxRunMs", () => {
+  it("the signal aborts and renewal ends, so that a retry can run", async () => {
+    const run = await running();
+    const { signal } = run.delivery;
+    await run.advance(15 * 60_000 - 1);
+    expect(signal.aborted).toBe(false);
+    await run.advance(1);
+    expect([signal.reason.code, run.codes()]).toEqual(["run_timed_out", ["run_timed_out"]]);
+    await run.advance(30_000);
+    expect(await run.deliver()).toBe("200 handled");
+  });
+
+  it.each([
+    [true, "500 handler_failed", "200 handled"],
+    [false, "200 handled", "200 duplicate_run"],
+  ])("a late return (took the signal: %s) gets %s", async (took, answer, retry) => {
+    const run = await running({ maxRunMs: 1000 });
+    if (took) run.delivery.signal.throwIfAborted();
+    await run.advance(1000);
+    run.open();
+    expect([await run.answer, await run.deliver()]).toEqual([answer, retry]);
+  });
+
+  it("nothing happens under strictOnceOnly", async () => {
+    const run = await running({ strictOnceOnly: true, leaseMs: 600_000 });
+    await run.advance(3_600_000);
+    expect([run.delivery.signal.aborted, await run.deliver()]).toEqual([false, "503 in_progress"]);
+  });
+});
