@@ -1,6 +1,6 @@
-import { defineConfig } from "tsup";
+import { defineConfig, type Options } from "tsup";
 
-export default defineConfig({
+const library: Options = {
   entry: {
     index: "src/index.ts",
     sqlite: "src/stores/sqlite.ts",
@@ -13,8 +13,19 @@ export default defineConfig({
   target: "es2022",
   // tsup sets baseUrl, which TypeScript 6 deprecates.
   dts: { compilerOptions: { ignoreDeprecations: "6.0" } },
-  clean: true,
+  // The two builds run at once, so this one must not clean away the other's file.
+  clean: ["!cli.js"],
   // Without shared chunks each CommonJS entry would get its own CallbackError class.
   splitting: true,
   removeNodeProtocol: false,
-});
+};
+
+// Built on its own, so that it has no say in how the library is split into chunks.
+const command: Options = {
+  entry: { cli: "src/cli/bin.ts" },
+  format: "esm",
+  target: "es2022",
+  removeNodeProtocol: false,
+};
+
+export default defineConfig([library, command]);
