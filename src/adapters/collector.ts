@@ -1,7 +1,12 @@
 import { checkSize, exactBytes } from "../body.js";
 
+/** The most of a refused body that is read and thrown away, so that its sender gets the answer. */
+export const DISCARD_BYTES = 8 * 1024 * 1024;
+/** The longest wait for those bytes. */
+export const DISCARD_MS = 2000;
+
 /** Adds a chunk and gives all the bytes so far. Throws if the chunk is not bytes, or would pass the limit. */
-export type Collect = (chunk: unknown) => Uint8Array;
+type Collect = (chunk: unknown) => Uint8Array;
 
 /**
  * Gathers a body in one buffer, so that tiny chunks cost no more memory than large ones.

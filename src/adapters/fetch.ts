@@ -29,11 +29,14 @@ export function createFetchCallbackHandler(
   const answer = neverRejecting(receive);
   if (waitUntil !== undefined) checkFunctions({ waitUntil });
   return async (request, environment, context) => {
+    const hostWaitUntil = waitUntilOf(context) ?? waitUntilOf(environment);
+    // workerd resets a connection that it answers over an unread body; Hono's Node server does if it is chunked.
+    const linger = !!hostWaitUntil || request.headers.has("transfer-encoding");
     const { status, headers, body } = await answer({
       method: request.method,
       headers: request.headers,
-      rawBody: (limit) => readRequest(request, limit),
-      waitUntil: waitUntil ?? waitUntilOf(context) ?? waitUntilOf(environment),
+      rawBody: (limit) => readRequest(request, limit, linger),
+      waitUntil: waitUntil ?? hostWaitUntil,
     });
     return new Response(body, { status, headers });
   };

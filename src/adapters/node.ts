@@ -1,5 +1,6 @@
 import type { CallbackReceive } from "../receiver.js";
 import { neverRejecting } from "./answer.js";
+import { DISCARD_BYTES, DISCARD_MS } from "./collector.js";
 import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";
 
 /** The part of a `node:http`, `node:http2` or Express response that is used here. */
@@ -12,9 +13,6 @@ export interface NodeCallbackResponse {
   end(body: string): unknown;
   on(event: string, listener: () => void): unknown;
 }
-
-const DISCARD_BYTES = 8 * 1024 * 1024;
-const DISCARD_MS = 2000;
 
 /**
  * Answers a client that is still sending. Closing over unread bytes resets the connection and can

@@ -1,6 +1,5 @@
 import { bodyAlreadyRead, bodyError, MAX_BODY_BYTES } from "../body.js";
 import { checkNumbers } from "../options.js";
-import { collector } from "./collector.js";
 import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";
 import { readChunks, readRequest } from "./web-body.js";
 
@@ -18,7 +17,7 @@ function read(source: unknown, limit: number): Uint8Array | Promise<Uint8Array> 
   if (hasMethod<Request>(source, "clone")) return readRequest(source, limit);
   if (!hasMethod<AsyncIterable<unknown>>(source, Symbol.asyncIterator)) throw bodyAlreadyRead();
   const chunks = source[Symbol.asyncIterator]();
-  return readChunks({ read: () => chunks.next(), cancel: async () => chunks.return?.() }, collector(limit));
+  return readChunks({ read: () => chunks.next(), cancel: async () => chunks.return?.() }, limit);
 }
 
 /**
