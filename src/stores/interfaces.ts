@@ -35,7 +35,7 @@ export interface ReplayStore<C = Claim> {
 
 /** Remembers, for each occurrence, whether its automatic run finished and its highest finished redelivery. */
 export interface OccurrenceStore extends ReplayStore<RunClaim> {
-  /** Extends the lease to `leaseMs` from now. Gives `false` if it is no longer the owner's. */
+  /** Extends the lease to at least `leaseMs` from now. Gives `false` if it is no longer the owner's. */
   renew(claim: RunClaim): MaybePromise<boolean>;
 }
 

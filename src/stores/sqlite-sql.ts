@@ -8,7 +8,8 @@ export interface Statement {
   values(call: Call): (string | number)[];
 }
 
-const NOW = "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)";
+// Unix milliseconds. No CAST: its affinity would keep a comparison from using the expiry index.
+const NOW = "round((julianday('now') - 2440587.5) * 86400000)";
 
 /** Turns each `$field` into a placeholder for that field of a call. */
 function statement(text: string): Statement {

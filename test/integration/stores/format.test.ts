@@ -1,0 +1,42 @@
+// The fixtures are dumps of what format version 1 stored. They never change: every release must open them.
+import { readFileSync } from "node:fs";
+import { describe, expect, it } from "vitest";
+import { BACKENDS } from "./backends.js";
+import { claimOn, useServer, useStores } from "./harness.js";
+
+const read = (path) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");
+const fixture = (name) => read(`test/fixtures/format-v1/${name}`);
+const [postgresQuery, sqliteQuery] = Array.from(
+  read("docs/stores.md").matchAll(/```sql\n([^`]+)```/g),
+  ([, sql]) => sql,
+);
+
+describe.each([
+  ["PostgreSQL", "pg", ({ client }) => client.query(fixture("postgres.sql")), postgresQuery],
+  ["SQLite", "node:sqlite", ({ client }) => client.exec(fixture("sqlite.sql")), sqliteQuery],
+  ["Redis", "ioredis", ({ client }) => client.mset(JSON.parse(fixture("redis.json"))), undefined],
+])("%s", (name, driver, load, stuckClaims) => {
+  const server = useServer(BACKENDS[name].start);
+
+  it("opens format version 1 under the default prefix", async () => {
+    const opened = await useStores(server, driver, { prefix: undefined });
+    await load(opened);
+    const { occurrences, replay } = opened.stores;
+    const claim = (id, fields) => occurrences.claim(claimOn(id, fields));
+
+    if (stuckClaims) {
+      const held = await opened.query(stuckClaims);
+      expect(held.map(({ id }) => id).sort()).toEqual(["delivery:dlv_leased", "run:occ_leased"]);
+      expect(await claim("occ_committed")).toBe("finished");
+    }
+    expect(await claim("occ_automatic")).toBe("finished");
+    expect(await claim("occ_automatic", { redeliveryAttempt: 2 })).toBe("claimed");
+    expect(await claim("tenant:occ_redelivered", { redeliveryAttempt: 10 })).toBe("finished");
+    expect(await claim("tenant:occ_redelivered")).toBe("claimed");
+    expect(await claim("occ_strict", { redeliveryAttempt: 2, strictOnceOnly: true })).toBe("finished");
+    expect(await claim("occ_leased")).toBe("busy");
+    expect(await occurrences.renew(claimOn("occ_leased", { owner: "owner-1" }))).toBe(true);
+    expect(await replay.claim(claimOn("dlv_leased"))).toBe("busy");
+    expect(await replay.claim(claimOn("dlv_finished"))).toBe("finished");
+  });
+});
