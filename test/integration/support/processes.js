@@ -64,6 +64,8 @@ export function start(command, args, options = {}) {
     async stop(signal = "SIGKILL") {
       child.kill(signal);
       await exited;
+      const secret = options.env?.GREATWAIT_ENDPOINT_SECRET;
+      if (secret && output.includes(secret)) throw new Error(`${command} printed the secret.`);
     },
   };
 }

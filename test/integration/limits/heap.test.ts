@@ -1,0 +1,72 @@
+// Awkward clients against a receiver process whose heap is capped at 128 MB.
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { beforeAll, describe, expect, it } from "vitest";
+import { chunk, openRequest, post } from "../../support/loopback.js";
+import { key, sign, signSized } from "../../support/receiver.js";
+import { freePort, startListening } from "../support/processes.js";
+
+const port = await freePort();
+beforeAll(async () => {
+  const args = ["--max-old-space-size=128", join(import.meta.dirname, "server.js"), `${port}`];
+  const server = await startListening(port, process.execPath, args, {
+    env: { GREATWAIT_ENDPOINT_SECRET: key.secret },
+  });
+  return () => server.stop();
+});
+
+describe.each(["node", "fetch"])("the %s adapter", (adapter) => {
+  const via = ({ rawBody, headers }) => ({ rawBody, headers: { ...headers, "x-adapter": adapter } });
+  const times = (length, task) => Promise.all(Array.from({ length }, task));
+  const served = expect.stringMatching(/^200/);
+
+  async function answerTo({ socket, answer }) {
+    const summary = await answer;
+    socket.destroy();
+    return summary;
+  }
+
+  it("refuses 50 endless bodies", async () => {
+    const filler = chunk(Buffer.alloc(65_536));
+    const answers = await times(50, async () => {
+      const request = openRequest(port, { ...via(await sign()).headers, "transfer-encoding": "chunked" });
+      const pump = () => request.socket.destroyed || request.socket.write(filler, () => setImmediate(pump));
+      pump();
+      return answerTo(request);
+    });
+    expect(answers).toEqual(Array(50).fill("413 body_too_large"));
+  });
+
+  it("serves 8 bodies of the largest size, each in one-byte chunks", async () => {
+    const signed = via(await signSized(69_632));
+    const bytes = Array.from(signed.rawBody, (byte) => Uint8Array.of(byte));
+    expect(await times(8, () => answerTo(post(port, signed, bytes)))).toEqual(Array(8).fill(served));
+  });
+
+  it.each([
+    ["[", "]"],
+    ['{"":', "}"],
+  ])("serves 64 KiB of nested %s", async (open, close) => {
+    const depth = Math.floor(65_535 / (open + close).length);
+    const occurrenceId = `occ_${adapter}${depth}`;
+    const rawBody = `{"occurrenceId":"${occurrenceId}","data":${open.repeat(depth)}0${close.repeat(depth)}}`;
+    expect(await answerTo(post(port, via(await sign({ occurrenceId, rawBody }))))).toBe("200 handled");
+  });
+
+  it("serves 1,000 slow clients, and a quick one meanwhile", async () => {
+    const slow = await times(1000, async (_, index) => {
+      const { rawBody, headers } = via(
+        await sign({ occurrenceId: `occ_${adapter}_${index}`, data: "x".repeat(65_000) }),
+      );
+      return { rawBody, ...openRequest(port, { ...headers, "content-length": rawBody.length }) };
+    });
+    for (let at = 0; at < 65_000; at += 5000) {
+      for (const { socket, rawBody } of slow) socket.write(rawBody.subarray(at, at + 5000));
+      await sleep(100);
+    }
+    expect(await answerTo(post(port, via(await sign())))).toEqual(served);
+
+    for (const { socket, rawBody } of slow) socket.write(rawBody.subarray(65_000));
+    expect(await Promise.all(slow.map(answerTo))).toEqual(Array(1000).fill("200 handled"));
+  });
+});
