@@ -1,5 +1,4 @@
 // deno run --allow-net --allow-env deno.js
-import { env } from "node:process";
 import {
   createCallbackReceiver,
   createFetchCallbackHandler,
@@ -8,6 +7,7 @@ import {
 } from "greatwait-receiver";
 import { work } from "./work.js";
 
+const env = Deno.env.toObject();
 const keys = {
   current: { id: env.GREATWAIT_ENDPOINT_KEY_ID, secret: env.GREATWAIT_ENDPOINT_SECRET },
   next: {

@@ -32,7 +32,7 @@ describe("Bun", () => {
 
 describe("Deno", () => {
   const command = [tool("deno"), "run", "--allow-net", "--allow-env", "deno.js"];
-  scenario(during(() => serve(project, command, { DENO_DIR: join(project, "deno-cache") })));
+  scenario(during(() => serve(project, command)));
 });
 
 describe.each(WORKERS)("workerd $name", ({ date }) => {

@@ -22,6 +22,7 @@ export const environment = (extra = {}) => ({
   DO_NOT_TRACK: "1",
   NEXT_TELEMETRY_DISABLED: "1",
   DENO_NO_UPDATE_CHECK: "1",
+  DENO_DIR: join(STACKS, ".scratch", "deno-cache"),
   NO_COLOR: "1",
   npm_config_update_notifier: "false",
   npm_config_audit: "false",
