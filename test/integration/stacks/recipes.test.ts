@@ -93,7 +93,7 @@ describe("on SIGTERM", () => {
 
 test("onEvent feeds OpenTelemetry metrics", async () => {
   const METRICS_PORT = String(await freePort());
-  const { deliver } = await serveRecipe("opentelemetry", { METRICS_PORT }, ["--import=./instrumentation.js"]);
+  const { deliver } = await serveRecipe("opentelemetry", { METRICS_PORT }, ["--import=./metrics-sdk.js"]);
   const due = await occurrence({ defer: true });
   due.failOnce();
   await deliver(due.sign({ key: { ...KEY, secret: "a guess" } }));
