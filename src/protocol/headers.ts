@@ -37,7 +37,7 @@ const REPEATED = /^([^,]+)(, ?\1)+$/;
 function pick(headers: CallbackHeaders): unknown[] {
   if (typeof headers.get === "function") return HEADER_NAMES.map(headers.get, headers);
   const values: unknown[] = HEADER_NAMES.map(() => "");
-  for (const name of Object.keys(headers)) {
+  for (const name in headers) {
     const index = HEADER_NAMES.indexOf(name.toLowerCase() as never);
     const value = (headers as Record<string, unknown>)[name];
     if (index >= 0 && value) values[index] = values[index] ? [values[index], value] : value;

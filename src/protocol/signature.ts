@@ -20,7 +20,8 @@ function webHmac(secret: Uint8Array<ArrayBuffer>): Hmac {
 function createHmac(secret: string): Hmac {
   const bytes = new TextEncoder().encode(secret);
   // Asked for at run time, so that bundlers for edge runtimes see no Node import.
-  const node = globalThis.process?.getBuiltinModule?.("node:crypto");
+  // Next's edge runtime has the function, but it throws; it has no `versions`.
+  const node = globalThis.process?.versions && globalThis.process.getBuiltinModule?.("node:crypto");
   if (!node) return webHmac(bytes);
   const key = node.createSecretKey(bytes);
   return (prefix, body) => node.createHmac("sha256", key).update(prefix).update(body).digest("hex");

@@ -12,9 +12,14 @@ interface Waiting {
 // Bounds how long one batch can keep the server from other work.
 const MAX_BATCH = 256;
 
-/** Whether calls may wait for the end of the turn. On Workers that would tie one request to another's I/O. */
+/**
+ * Whether calls may wait for the end of the turn. On Workers that would tie one request to another's I/O.
+ * On Next's edge runtime, which has no `versions`, `setImmediate` throws.
+ */
 const canBatch = () =>
-  typeof setImmediate === "function" && globalThis.navigator?.userAgent !== "Cloudflare-Workers";
+  globalThis.process?.versions &&
+  typeof setImmediate === "function" &&
+  globalThis.navigator?.userAgent !== "Cloudflare-Workers";
 
 /** Lets the calls of one event-loop turn share a round trip, if `laneOf` gives them the same lane. */
 export function batched(

@@ -12,106 +12,117 @@ export interface InMemoryCallbackStoresOptions {
   maxRecords?: number | undefined;
 }
 
-/** What has finished for one id. */
-interface Finished {
+/** What is known of one id. */
+interface Entry {
   id: string;
+  lease: { owner: string; until: number } | undefined;
+  /** Unset until something has finished. */
+  queue: Queue | undefined;
+  /** When it last finished. */
+  at: number;
   automatic: boolean;
   redeliveryAttempt: number;
-  at: number;
-  queue: Queue;
-  next: Finished | undefined;
+  next: Entry | undefined;
 }
 
-/** Records of one retention, oldest first, so that only the first can be due. */
+/** Finished entries of one retention, oldest first, so that only the first can be due. */
 interface Queue {
   retainMs: number;
   strictOnceOnly: boolean;
-  first?: Finished | undefined;
-  last?: Finished;
+  first?: Entry | undefined;
+  last?: Entry;
 }
 
-// Over one, so that expiry outruns new records.
+// Over one, so that expiry outruns new entries. A full store looks further before it refuses.
 const EXPIRY_STEPS = 2;
+const EXPIRY_STEPS_WHEN_FULL = 100;
 
 /** One store. A delivery claim is the simple case of a run claim: automatic and not strict. */
 function createStore(clock: () => number, maxRecords: number): OccurrenceStore & ReplayStore {
-  const leases = new Map<string, { owner: string; until: number }>();
-  const finished = new Map<string, Finished>();
+  const entries = new Map<string, Entry>();
   const queues: Queue[] = [];
-  let leaseCursor = leases.keys();
+  // Goes round the entries to find abandoned leases, which are in no queue.
+  let cursor = entries.values();
   let now = 0;
 
-  const isLeased = (id: string) => (leases.get(id)?.until ?? now) > now;
-  const isDue = (record: Finished) => record.at + record.queue.retainMs <= now;
+  const isLeased = ({ lease }: Entry) => lease && lease.until > now;
+  const isRetained = ({ queue, at }: Entry) => queue && at + queue.retainMs > now;
 
-  /** Reads the clock, then the id's record. */
-  function lookUp(id: string): Finished | undefined {
+  /** Reads the clock, then the id's entry if it has not expired. */
+  function lookUp(id: string): Entry | undefined {
     now = clock();
-    const record = finished.get(id);
-    if (!record || !isDue(record) || isLeased(id)) return record;
-    return void finished.delete(id);
+    const entry = entries.get(id);
+    return !entry || isLeased(entry) || isRetained(entry) ? entry : void entries.delete(id);
   }
 
-  function append({ id, automatic, redeliveryAttempt, queue }: Omit<Finished, "at" | "next">): void {
-    const record = { id, automatic, redeliveryAttempt, at: now, queue, next: undefined };
-    if (queue.first) (queue.last as Finished).next = record;
-    else queue.first = record;
-    queue.last = record;
-    finished.set(id, record);
+  /** Replaces an id's entry. An old one stays in its queue, and is passed over there. */
+  function put(id: string, earlier?: Entry, queue?: Queue): Entry {
+    const entry = {
+      id,
+      lease: earlier?.lease,
+      queue,
+      at: now,
+      automatic: earlier?.automatic ?? false,
+      redeliveryAttempt: earlier?.redeliveryAttempt ?? 0,
+      next: undefined,
+    };
+    if (queue) {
+      if (queue.first) (queue.last as Entry).next = entry;
+      else queue.first = entry;
+      queue.last = entry;
+    }
+    entries.set(id, entry);
+    return entry;
   }
 
-  /** Forgets the first record of a queue, unless a later finish replaced it or a lease still needs it. */
-  function drop(record: Finished): void {
-    record.queue.first = record.next;
-    if (finished.get(record.id) !== record) return;
-    if (isLeased(record.id)) append(record);
-    else finished.delete(record.id);
+  /** Forgets the first entry of a queue, unless a lease still needs it. */
+  function drop(entry: Entry): void {
+    const { id, queue } = entry;
+    (queue as Queue).first = entry.next;
+    if (entries.get(id) !== entry) return;
+    if (isLeased(entry)) put(id, entry, queue);
+    else entries.delete(id);
   }
 
   function makeRoom(): void {
-    for (let step = 0; step < EXPIRY_STEPS; step++) {
-      for (const { first } of queues) if (first && isDue(first)) drop(first);
-      const { done, value } = leaseCursor.next();
-      if (done) leaseCursor = leases.keys();
-      else if (!isLeased(value)) leases.delete(value);
-    }
-    while (finished.size + leases.size >= maxRecords) {
-      let oldest: Finished | undefined;
-      for (const { first, strictOnceOnly } of queues) {
-        if (first && !strictOnceOnly && first.at < (oldest?.at ?? now - REPLAY_WINDOW_MS)) oldest = first;
-      }
-      if (!oldest) throw new CallbackError("store_unavailable", "The memory store is full (maxRecords).");
-      drop(oldest);
-    }
-  }
+    for (let step = 0; step < EXPIRY_STEPS || entries.size >= maxRecords; step++) {
+      if (step > EXPIRY_STEPS_WHEN_FULL)
+        throw new CallbackError("store_unavailable", "The store is over maxRecords.");
+      const { value } = cursor.next();
+      if (!value) cursor = entries.values();
+      else if (!value.queue && !isLeased(value)) entries.delete(value.id);
 
-  function release({ id, owner }: Claim): void {
-    if (leases.get(id)?.owner === owner) leases.delete(id);
+      let oldest: Entry | undefined;
+      for (const { first, strictOnceOnly } of queues) {
+        if (!first) continue;
+        if (!isRetained(first)) drop(first);
+        else if (!strictOnceOnly && first.at < (oldest?.at ?? now - REPLAY_WINDOW_MS)) oldest = first;
+      }
+      if (oldest && entries.size >= maxRecords) drop(oldest);
+    }
   }
 
   return {
     claim({ id, owner, leaseMs, redeliveryAttempt, strictOnceOnly }: Claim & Partial<RunClaim>) {
-      const record = lookUp(id);
-      if (record) {
-        const done = redeliveryAttempt ? redeliveryAttempt <= record.redeliveryAttempt : record.automatic;
-        if (done || strictOnceOnly) return "finished";
-      }
-      if (isLeased(id)) return "busy";
-      if (!record && !leases.delete(id)) makeRoom();
-      leases.set(id, { owner, until: now + leaseMs });
+      const entry = lookUp(id);
+      if (entry) {
+        const done = redeliveryAttempt ? redeliveryAttempt <= entry.redeliveryAttempt : entry.automatic;
+        if (done || (strictOnceOnly && entry.queue)) return "finished";
+        if (isLeased(entry)) return "busy";
+      } else makeRoom();
+      (entry ?? put(id)).lease = { owner, until: now + leaseMs };
       return "claimed";
     },
     renew({ id, owner, leaseMs }) {
-      const lease = leases.get(id);
+      const lease = entries.get(id)?.lease;
       if (lease?.owner !== owner) return false;
       lease.until = Math.max(lease.until, clock() + leaseMs);
       return true;
     },
-    finish(claim: Claim & Partial<RunClaim>) {
-      const { id, redeliveryAttempt = 0 } = claim;
+    finish({ id, owner, retainMs, redeliveryAttempt, strictOnceOnly = false }: Claim & Partial<RunClaim>) {
       const earlier = lookUp(id);
-      const retainMs = Math.max(earlier?.queue.retainMs ?? 0, claim.retainMs);
-      const strictOnceOnly = Boolean(earlier?.queue.strictOnceOnly || claim.strictOnceOnly);
+      retainMs = Math.max(retainMs, earlier?.queue?.retainMs ?? 0);
+      strictOnceOnly ||= earlier?.queue?.strictOnceOnly ?? false;
       let queue = queues.find(
         (queue) => queue.retainMs === retainMs && queue.strictOnceOnly === strictOnceOnly,
       );
@@ -119,15 +130,17 @@ function createStore(clock: () => number, maxRecords: number): OccurrenceStore &
         queue = { retainMs, strictOnceOnly };
         queues.push(queue);
       }
-      append({
-        id,
-        automatic: earlier?.automatic || !redeliveryAttempt,
-        redeliveryAttempt: Math.max(earlier?.redeliveryAttempt ?? 0, redeliveryAttempt),
-        queue,
-      });
-      release(claim);
+      const entry = put(id, earlier, queue);
+      if (redeliveryAttempt) entry.redeliveryAttempt = Math.max(entry.redeliveryAttempt, redeliveryAttempt);
+      else entry.automatic = true;
+      if (entry.lease?.owner === owner) entry.lease = undefined;
     },
-    release,
+    release({ id, owner }) {
+      const entry = entries.get(id);
+      if (entry?.lease?.owner !== owner) return;
+      entry.lease = undefined;
+      if (!entry.queue) entries.delete(id);
+    },
   };
 }
 

@@ -12,6 +12,7 @@ const server = during(async () => {
   const site = join(project, "site");
   cpSync(join(project, "next-route.ts"), join(site, "app/callbacks/route.ts"));
   cpSync(join(project, "work.js"), join(site, "app/callbacks/work.js"));
+  cpSync(join(project, "next-edge-route.js"), join(site, "app/edge/route.js"));
   write(site, {
     "package.json": { type: "module" },
     "next.config.js": `export default ${JSON.stringify({ turbopack: { root: STACKS } })};`,
@@ -22,3 +23,4 @@ const server = during(async () => {
 });
 
 describe("a Next.js route handler", () => scenario(server));
+describe("Next.js's edge runtime", () => scenario(server, { path: "/edge" }));
