@@ -3,13 +3,12 @@ import { checkOption } from "./options.js";
 import type { Outcome } from "./protocol/outcomes.js";
 import { REPLAY_WINDOW_MS } from "./protocol/timestamp.js";
 import type { Claim, ClaimResult, ReplayStore } from "./stores/interfaces.js";
-import { ignore, type MaybePromise, sleep, waitUpTo, within } from "./time.js";
+import { ignore, isPromise, type MaybePromise, sleep, tryWithin, waitUpTo } from "./time.js";
 
 /** How long a call to a store or the key resolver may take, unless set. */
 export const STORE_TIMEOUT_MS = 5000;
 
 const FINISH_TRIES = 3;
-const RESULTS = ["claimed", "busy", "finished"];
 
 /** An id as the stores see it. Ids hold no colon, so two namespaces can never collide. */
 export const claimId = (namespace: string | undefined, id: string): string =>
@@ -23,17 +22,35 @@ export const deliveryClaim = (id: string, owner: string): Claim => ({
   retainMs: REPLAY_WINDOW_MS,
 });
 
-/** One claim in one store, with the rules for a store that fails or stalls. No method rejects. */
+/** A write under way. A synchronous store's is done at once, and is no promise. */
+export type Pending = MaybePromise<void>;
+
+/** One claim in one store, with the rules for a store that fails or stalls. No method throws or rejects. */
 export interface StoreClaim {
   id: string;
   owner: string;
   /** Asks for the claim. If the store fails, `held` is released too. */
-  claim(held?: StoreClaim): Promise<ClaimResult | Outcome>;
+  claim(held?: StoreClaim): MaybePromise<ClaimResult | Outcome>;
+  /** Extends a run's lease. Gives the store's answer, or nothing if the store failed. */
+  renew(leaseMs: number): MaybePromise<unknown>;
   /** Records the finish, trying a few times. Never releases: that would invite a second run. */
-  finish(): Promise<void>;
+  finish(tries?: number): Pending;
   /** Gives the claim up, so that a retry can run. */
-  release(): Promise<void>;
+  release(): Pending;
 }
+
+function checked(result: ClaimResult): ClaimResult {
+  const valid = result === "claimed" || result === "busy" || result === "finished";
+  checkOption(valid, "The store's result", "claimed, busy or finished");
+  return result;
+}
+
+const fault = (emit: Emit, operation: "renew" | "finish" | "release") => (error: unknown) =>
+  emit({
+    code: `${operation}_failed`,
+    message: `The store failed to ${operation} a claim. Check the store.`,
+    error,
+  });
 
 /** Binds a claim to its store. */
 export function storeClaim<C extends Claim>(
@@ -42,58 +59,52 @@ export function storeClaim<C extends Claim>(
   timeoutMs: number,
   emit: Emit,
 ): StoreClaim {
-  return {
+  const self: StoreClaim = {
     id: claim.id,
     owner: claim.owner,
 
-    async claim(held) {
+    claim(held) {
       let answer: MaybePromise<ClaimResult> | undefined;
-      try {
-        answer = store.claim(claim);
-        const result = await within(timeoutMs, answer);
-        checkOption(RESULTS.includes(result), "A store's answer", "claimed, busy or finished");
-        return result;
-      } catch (error) {
-        // The claim may have landed without a reply, or may land yet: undo it once the store has answered.
-        const undo = () => store.release(claim);
-        const undone = Promise.resolve(answer).then(undo, undo).catch(ignore);
+      async function undo(error: unknown): Promise<Outcome> {
+        // The claim may have landed without a reply, or may land yet: release it once the store has answered.
+        const release = () => store.release(claim);
+        const undone = Promise.resolve(answer).then(release, release).catch(ignore);
         // A failing store gets only a moment to tidy up, or the 503 would take a second timeout.
         await waitUpTo(timeoutMs / 50, Promise.all([undone, held?.release()]));
-        return { code: "store_unavailable", message: "A store failed or timed out.", error };
+        return {
+          code: "store_unavailable",
+          message: "The store failed to take a claim. Check the store.",
+          error,
+        };
       }
+      return tryWithin(timeoutMs, () => (answer = store.claim(claim)), checked, undo);
     },
 
-    async finish() {
-      for (let tries = 1; ; tries++) {
-        try {
-          return await within(timeoutMs, store.finish(claim));
-        } catch (error) {
-          if (tries === FINISH_TRIES) {
-            return emit({
-              code: "finish_failed",
-              message: "A store failed to record the work. It may run again.",
-              error,
-            });
-          }
-          await sleep(tries * 100);
-        }
-      }
+    renew(leaseMs) {
+      const renew = () =>
+        (store as ReplayStore<C> & { renew(claim: C): unknown }).renew({ ...claim, leaseMs });
+      return tryWithin(timeoutMs, renew, Boolean, fault(emit, "renew"));
     },
 
-    async release() {
-      try {
-        await within(timeoutMs, store.release(claim));
-      } catch (error) {
-        emit({ code: "release_failed", message: "A store failed to release the lease.", error });
-      }
+    finish(tries = 1) {
+      const retry = () => sleep(tries * 100).then(() => self.finish(tries + 1));
+      return tryWithin(
+        timeoutMs,
+        () => store.finish(claim),
+        ignore,
+        tries < FINISH_TRIES ? retry : fault(emit, "finish"),
+      );
     },
+
+    release: () => tryWithin(timeoutMs, () => store.release(claim), ignore, fault(emit, "release")),
   };
+  return self;
 }
 
 /** Finishes or releases both claims together, so that a batching store needs one round trip. */
-export async function settleClaims(run: StoreClaim, delivery: StoreClaim, succeeded: boolean): Promise<void> {
+export function settleClaims(run: StoreClaim, delivery: StoreClaim, succeeded: boolean): Pending {
   const operation = succeeded ? "finish" : "release";
   const first = run[operation]();
-  await delivery[operation]();
-  await first;
+  const second = delivery[operation]();
+  return isPromise(first) ? first.then(() => second) : second;
 }

@@ -72,6 +72,7 @@ export async function reportCallbackCompletion(
     });
 
   const succeeded = status === "succeeded";
-  const settling = runOf(completion)?.settle(succeeded) ?? settleCopy(completion, succeeded, options);
+  const run = runOf(completion);
+  const settling = run ? run.settle(succeeded) : settleCopy(completion, succeeded, options);
   await sendReport(completion, status, settling, sendUnlessAborted, pause);
 }

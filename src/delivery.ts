@@ -1,3 +1,4 @@
+import type { Pending } from "./claims.js";
 import type { CallbackCompletion } from "./completion-format.js";
 import type { CallbackEnvelope, CallbackTrigger } from "./protocol/envelope.js";
 import type { RunClaim } from "./stores/interfaces.js";
@@ -36,7 +37,7 @@ export interface Run {
   completion(): CallbackCompletion | undefined;
   defer(work?: () => unknown): void;
   /** Settles the claims for a report that the user sends. The run then never contradicts that report. */
-  settle(succeeded: boolean): Promise<void>;
+  settle(succeeded: boolean): Pending;
 }
 
 /** Links a delivery or a live completion to its run. Registered, so that ESM and CommonJS copies agree. */

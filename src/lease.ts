@@ -1,8 +1,6 @@
+import type { StoreClaim } from "./claims.js";
 import { CallbackError } from "./errors.js";
 import type { Emit } from "./events.js";
-
-/** Extends a run's lease. Gives the store's answer, or `undefined` if the store failed. Never rejects. */
-export type Renew = (leaseMs: number) => Promise<boolean | undefined>;
 
 /** A run's lease while it is being renewed. */
 export interface Lease {
@@ -21,7 +19,7 @@ const LOST = "The lease was lost. The work may run again.";
 
 /** Renews a lease until it is stopped or lost, or `remainingMs` runs out. Those last two abort its signal. */
 export function keepLease(
-  renew: Renew,
+  renew: StoreClaim["renew"],
   leaseMs: number,
   remainingMs: (elapsedMs: number) => number,
   emit: Emit,
@@ -44,14 +42,19 @@ export function keepLease(
   }
 
   // Time is summed from the timers, so that a step of the wall clock cannot cut a run short.
-  async function tick(elapsedMs: number): Promise<void> {
+  function schedule(elapsedMs: number): void {
     // A third of the lease leaves room for one failed renewal.
     const delay = Math.min(Math.ceil(leaseMs / 3), remainingMs(elapsedMs));
-    if (!(delay > 0)) return abort("run_timed_out", "The run is over maxRunMs.");
-    timer = setTimeout(() => tick(elapsedMs + delay), delay);
-    timer.unref?.();
-    if (!elapsedMs) return;
+    timer =
+      delay > 0
+        ? setTimeout(tick, delay, elapsedMs + delay)
+        : void abort("run_timed_out", "The run is over maxRunMs.");
+    timer?.unref?.();
+  }
 
+  async function tick(elapsedMs: number): Promise<void> {
+    schedule(elapsedMs);
+    if (!timer) return;
     // Renewal goes on after this abort: if nobody took over, it still keeps a second run out.
     if (elapsedMs >= endsAtMs) abort("lease_lost", LOST);
     const renewed = await renew(leaseMs);
@@ -62,7 +65,7 @@ export function keepLease(
     }
   }
 
-  tick(0);
+  schedule(0);
   return {
     signal() {
       controller ??= new AbortController();

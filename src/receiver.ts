@@ -7,7 +7,7 @@ import { type CallbackResponse, type Outcome, responseFor } from "./protocol/out
 import { createExecute } from "./run.js";
 import type { CallbackSchema } from "./schema.js";
 import type { OccurrenceStore, RunClaim } from "./stores/interfaces.js";
-import { ignore, systemClock, unlessAborted } from "./time.js";
+import { ignore, isPromise, systemClock, unlessAborted } from "./time.js";
 import { type CallbackRequest, type CallbackVerifierOptions, createVerify } from "./verifier.js";
 
 /** Options of `createCallbackReceiver`. */
@@ -69,7 +69,7 @@ export function createCallbackReceiver<Data = unknown>(
   checkBoolean(strictOnceOnly, "strictOnceOnly");
   checkNumbers({ leaseMs });
   checkNumbers({ maxRunMs, retainMs }, Infinity);
-  const execute = createExecute(handler, onHandlerError, schema, occurrences, maxRunMs, storeTimeoutMs, now);
+  const execute = createExecute(handler, onHandlerError, schema, maxRunMs, now);
 
   /** The protocol's eleven steps. */
   async function handle(
@@ -95,7 +95,8 @@ export function createCallbackReceiver<Data = unknown>(
 
     // 10. Claim the run.
     const run = storeClaim(occurrences, claim, storeTimeoutMs, emit);
-    const result = await run.claim(delivery);
+    const answer = run.claim(delivery);
+    const result = isPromise(answer) ? await answer : answer;
     if (result === "finished") {
       await delivery.finish();
       return { code: "duplicate_run", message: "The run already finished." };

@@ -1,3 +1,4 @@
+import type { Pending } from "./claims.js";
 import { CallbackError, nameOf } from "./errors.js";
 import type { CallbackCompletionTarget } from "./protocol/envelope.js";
 import { type CallbackCompletionStatus, reportBody } from "./protocol/report.js";
@@ -18,7 +19,7 @@ const RETRIED = /^(\D|5|40[489]|429)/;
 export async function sendReport(
   { url, token }: CallbackCompletionTarget,
   status: CallbackCompletionStatus,
-  settling: Promise<void>,
+  settling: Pending,
   send: Send = fetch,
   pause = sleep,
 ): Promise<void> {

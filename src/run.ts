@@ -3,13 +3,13 @@ import { type CallbackCompletion, writeClaims } from "./completion-format.js";
 import { type CallbackDelivery, Delivery, RUN, type Run } from "./delivery.js";
 import { CallbackError } from "./errors.js";
 import { callHook, type Emit } from "./events.js";
-import { keepLease, type Renew } from "./lease.js";
+import { keepLease } from "./lease.js";
 import type { Outcome } from "./protocol/outcomes.js";
 import { isCompletionTarget } from "./protocol/report.js";
 import { sendReport } from "./report.js";
 import type { CallbackSchema } from "./schema.js";
-import type { OccurrenceStore, RunClaim } from "./stores/interfaces.js";
-import { sleep, within } from "./time.js";
+import type { RunClaim } from "./stores/interfaces.js";
+import { sleep } from "./time.js";
 import type { Verified } from "./verifier.js";
 
 /** Step 11 for one delivery, whose two claims are held. Deferred work is handed to `inBackground`, if given. */
@@ -30,9 +30,7 @@ export function createExecute(
   handler: (delivery: CallbackDelivery) => unknown,
   onHandlerError: (error: unknown, delivery: CallbackDelivery) => unknown,
   schema: CallbackSchema<unknown> | undefined,
-  occurrences: OccurrenceStore,
   maxRunMs: number,
-  storeTimeoutMs: number,
   now: () => number,
 ): Execute {
   return async (verified, claim, held, emit, inBackground) => {
@@ -45,15 +43,13 @@ export function createExecute(
     /** Whether the user's own report said "succeeded"; unset until there is one. */
     let reported: boolean | undefined;
 
-    const renew: Renew = async (leaseMs) => {
-      try {
-        return Boolean(await within(storeTimeoutMs, occurrences.renew({ ...claim, leaseMs })));
-      } catch (error) {
-        return void emit({ code: "renew_failed", message: "A store failed to renew the lease.", error });
-      }
-    };
     const untilDeadlineMs = () => (deadline ? Math.ceil(deadline - now()) : 0);
-    const lease = keepLease(renew, claim.leaseMs, (ms) => Math.max(maxRunMs - ms, untilDeadlineMs()), emit);
+    const lease = keepLease(
+      held.renew,
+      claim.leaseMs,
+      (ms) => Math.max(maxRunMs - ms, untilDeadlineMs()),
+      emit,
+    );
 
     const settle = (succeeded: boolean) => {
       lease.stop();
@@ -68,7 +64,7 @@ export function createExecute(
         if (!completion && isCompletionTarget(target)) {
           completion = { ...target, claims: writeClaims(claim, deliveryClaim.id) };
           // The envelope's own is linked too, or a report through it would leave the run unrecorded.
-          for (const live of [completion, target]) Reflect.defineProperty(live, RUN, { get: () => run });
+          for (const live of [completion, target]) Object.defineProperty(live, RUN, { get: () => run });
         }
         return completion;
       },
@@ -136,7 +132,7 @@ export function createExecute(
       if (!deferredWork) {
         // One last renewal: a worker may report "failed" straight to Greatwait, and that retry must be able to run.
         lease.stop();
-        await renew(Math.max(claim.leaseMs, claim.strictOnceOnly ? untilDeadlineMs() : 0));
+        await held.renew(Math.max(claim.leaseMs, claim.strictOnceOnly ? untilDeadlineMs() : 0));
         return DEFERRED;
       }
       if (inBackground) {

@@ -31,9 +31,27 @@ export function within<T>(
   });
 }
 
+/**
+ * Gives `use` of what `call` gives within `ms`, or else `recover` of the error. It makes no promise for a
+ * synchronous result: with fast stores, needless promises would be a large part of a callback's cost.
+ */
+export function tryWithin<T, Used, Recovered>(
+  ms: number,
+  call: () => MaybePromise<T>,
+  use: (value: T) => Used,
+  recover: (error: unknown) => MaybePromise<Recovered>,
+): MaybePromise<Used | Recovered> {
+  try {
+    const result = within(ms, call());
+    return isPromise(result) ? (result as Promise<T>).then(use).catch(recover) : use(result);
+  } catch (error) {
+    return recover(error);
+  }
+}
+
 /** Waits up to `ms` for `work`, whatever comes of it. */
-export const waitUpTo = (ms: number, work: Promise<unknown>): Promise<void> =>
-  (within(ms, work) as Promise<unknown>).then(ignore, ignore);
+export const waitUpTo = (ms: number, work: unknown): MaybePromise<void> =>
+  tryWithin(ms, () => work, ignore, ignore);
 
 /** Waits for `result`, but rejects with the signal's reason as soon as it aborts. */
 export function unlessAborted<T>(result: Promise<T>, signal: AbortSignal | undefined): Promise<T> {

@@ -10,7 +10,7 @@ import { type CallbackOutcomeCode, type Outcome, STATUS } from "./protocol/outco
 import { createSigner, signatureMatches } from "./protocol/signature.js";
 import { TOLERANCE_MS } from "./protocol/timestamp.js";
 import type { ReplayStore } from "./stores/interfaces.js";
-import { ignore, systemClock, within } from "./time.js";
+import { ignore, isPromise, systemClock, within } from "./time.js";
 
 /** A request, as the adapters pass it to a receiver or a verifier. */
 export interface CallbackRequest {
@@ -91,14 +91,14 @@ export function createVerify({
     // 3. Check the content type and the five headers.
     const headers = parseHeaders(request.headers);
     if ("code" in headers) return headers;
-    const { deliveryId, occurrenceId, keyId } = headers;
+    const [timestamp, deliveryId, occurrenceId, keyId, signature, sentAt] = headers;
     ids.deliveryId = deliveryId;
     ids.occurrenceId = occurrenceId;
     ids.keyId = keyId;
 
     // 4. Refuse a stale timestamp. Negated, so that a clock that gives NaN refuses too.
     const nowMs = now();
-    const skew = Math.abs(nowMs - headers.sentAt);
+    const skew = Math.abs(nowMs - sentAt);
     if (!(skew <= TOLERANCE_MS)) {
       return {
         code: "stale_timestamp",
@@ -109,7 +109,8 @@ export function createVerify({
     // 5. Find the key by its id.
     let secret: string;
     try {
-      secret = keyText(await within(storeTimeoutMs, resolveKey(keyId, nowMs), "keys_unavailable"));
+      const key = within(storeTimeoutMs, resolveKey(keyId, nowMs), "keys_unavailable");
+      secret = keyText(isPromise(key) ? await key : key);
     } catch (error) {
       // Only our own errors are quoted: another's text could hold a secret.
       const cause = error instanceof CallbackError ? error.message : nameOf(error);
@@ -119,7 +120,8 @@ export function createVerify({
       return { code: "unknown_key", message: `The key ${keyId} is unknown or retired. Deploy it.` };
 
     // 6. Compare the signature. Nothing is parsed or stored before this passes.
-    if (!signatureMatches(headers.signature, await sign(secret, headers, body))) {
+    const expected = sign(secret, timestamp, deliveryId, body);
+    if (!signatureMatches(signature, isPromise(expected) ? await expected : expected)) {
       const cure = /^["'`]/.test(secret) ? "Remove the quotes around the secret." : "Check the secret.";
       return { code: "invalid_signature", message: `The signature does not match the body. ${cure}` };
     }
@@ -139,7 +141,8 @@ export function createVerify({
     // 8. Claim the delivery id.
     const id = claimId(namespace, deliveryId);
     const delivery = storeClaim(replay, deliveryClaim(id, crypto.randomUUID()), storeTimeoutMs, emit);
-    const result = await delivery.claim();
+    const answer = delivery.claim();
+    const result = isPromise(answer) ? await answer : answer;
     if (result === "finished")
       return { code: "duplicate_delivery", message: "The delivery already finished." };
     if (result === "busy") return { code: "in_progress", message: "The delivery is in progress." };
@@ -186,6 +189,6 @@ export function createCallbackVerifier(
     if ("code" in result)
       return { ok: false, code: result.code, status: STATUS[result.code], message: result.message };
     const [, envelope, deliveryId, { finish, release }] = result;
-    return { ok: true, envelope, deliveryId, finish, release };
+    return { ok: true, envelope, deliveryId, finish: async () => finish(), release: async () => release() };
   };
 }

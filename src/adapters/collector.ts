@@ -1,7 +1,7 @@
 import { checkSize, exactBytes } from "../body.js";
 
 /** The most of a refused body that is read and thrown away, so that its sender gets the answer. */
-export const DISCARD_BYTES = 8 * 1024 * 1024;
+export const DISCARD_BYTES = 2 ** 23;
 /** The longest wait for those bytes. */
 export const DISCARD_MS = 2000;
 

@@ -12,7 +12,7 @@ export interface FetchCallbackHandlerOptions {
 
 function waitUntilOf(context: unknown): CallbackRequest["waitUntil"] {
   const host = context as FetchCallbackHandlerOptions | undefined;
-  return typeof host?.waitUntil === "function" ? (work) => host.waitUntil?.(work) : undefined;
+  return typeof host?.waitUntil === "function" ? host.waitUntil.bind(host) : undefined;
 }
 
 /**

@@ -10,8 +10,7 @@ interface Reader {
 
 async function discard(reader: Reader | undefined): Promise<void> {
   for (let left = DISCARD_BYTES; left > 0; ) {
-    const chunk = await reader?.read();
-    left -= (chunk?.value as Uint8Array | undefined)?.length ?? left;
+    left -= ((await reader?.read())?.value as Uint8Array | undefined)?.length ?? left;
   }
 }
 

@@ -17,14 +17,15 @@ export const HEADER_NAMES = [
 ] as const;
 
 /** The five headers' values, each well formed, and the timestamp as milliseconds. */
-export interface ParsedHeaders {
-  timestamp: string;
-  deliveryId: string;
-  occurrenceId: string;
-  keyId: string;
-  signature: string;
-  sentAt: number;
-}
+export type ParsedHeaders = [...values: FiveValues, sentAt: number];
+
+type FiveValues = [
+  timestamp: string,
+  deliveryId: string,
+  occurrenceId: string,
+  keyId: string,
+  signature: string,
+];
 
 // An id has no dot, so the signed message splits one way only.
 const ID = /^[\w-]{1,200}$/;
@@ -51,23 +52,22 @@ function single(value: unknown): string {
   return text.includes(",") ? text.replace(REPEATED, "$1") : text;
 }
 
-type Values = [string, string, string, string, string, string];
-
 /** Step 3: checks the content type and the form of all five headers. */
 export function parseHeaders(headers: CallbackHeaders | undefined): ParsedHeaders | Outcome {
-  const [type, timestamp, deliveryId, occurrenceId, keyId, signature] = pick(headers ?? {}).map(
-    single,
-  ) as Values;
+  const [type, timestamp, deliveryId, occurrenceId, keyId, signature] = pick(headers ?? {}).map(single) as [
+    string,
+    ...FiveValues,
+  ];
   const sentAt = parseInstant(timestamp);
   const malformed = [
     JSON_TYPE.test(type),
-    !Number.isNaN(sentAt),
+    sentAt >= 0,
     ID.test(deliveryId),
     ID.test(occurrenceId),
     KEY_ID.test(keyId),
     SIGNATURE.test(signature),
   ].indexOf(false);
-  if (malformed < 0) return { timestamp, deliveryId, occurrenceId, keyId, signature, sentAt };
+  if (malformed < 0) return [timestamp, deliveryId, occurrenceId, keyId, signature, sentAt];
   return malformed
     ? {
         code: "malformed_header",

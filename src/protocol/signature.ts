@@ -11,7 +11,7 @@ function webHmac(secret: Uint8Array<ArrayBuffer>): Hmac {
   return async (prefix, body) => {
     key ??= await crypto.subtle.importKey("raw", secret, { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
     const message = new Uint8Array(prefix.length + body.length);
-    new TextEncoder().encodeInto(prefix, message);
+    message.set(new TextEncoder().encode(prefix));
     message.set(body, prefix.length);
     return toHex(await crypto.subtle.sign("HMAC", key, message));
   };
@@ -23,14 +23,14 @@ function createHmac(secret: string): Hmac {
   // Next's edge runtime has the function, but it throws; it has no `versions`.
   const node = globalThis.process?.versions && globalThis.process.getBuiltinModule?.("node:crypto");
   if (!node) return webHmac(bytes);
-  const key = node.createSecretKey(bytes);
-  return (prefix, body) => node.createHmac("sha256", key).update(prefix).update(body).digest("hex");
+  return (prefix, body) => node.createHmac("sha256", bytes).update(prefix).update(body).digest("hex");
 }
 
 /** Computes the hex that follows `v1=` in a delivery's signature. */
 export type Signer = (
   secret: string,
-  signed: { timestamp: string; deliveryId: string },
+  timestamp: string,
+  deliveryId: string,
   body: Uint8Array,
 ) => string | Promise<string>;
 
@@ -39,7 +39,7 @@ const MAX_PREPARED_KEYS = 100;
 /** Makes a signer that prepares each secret once, with `node:crypto` where there is one, else Web Crypto. */
 export function createSigner(): Signer {
   const prepared = new Map<string, Hmac>();
-  return (secret, { timestamp, deliveryId }, body) => {
+  return (secret, timestamp, deliveryId, body) => {
     let hmac = prepared.get(secret);
     if (!hmac) {
       if (prepared.size >= MAX_PREPARED_KEYS) prepared.clear();

@@ -8,7 +8,7 @@ const UNIX = /^\d{1,13}$/;
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
 
 /** Reads an RFC 3339 instant as milliseconds; else `NaN`. */
-export const parseRfc3339 = (text: string): number => (RFC_3339.test(text) ? Date.parse(text) : Number.NaN);
+export const parseRfc3339 = (text: string): number => (RFC_3339.test(text) ? Date.parse(text) : NaN);
 
 /** Reads Unix seconds, 13-digit milliseconds or an RFC 3339 instant as milliseconds; else `NaN`. */
 export function parseInstant(text: string): number {

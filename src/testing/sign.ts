@@ -54,7 +54,7 @@ export async function signCallback(options: SignCallbackOptions): Promise<Signed
       occurrenceId,
     });
   const rawBody = typeof body === "string" ? new TextEncoder().encode(body) : new Uint8Array(body);
-  const signature = `v1=${await createSigner()(secret, { timestamp, deliveryId }, rawBody)}`;
+  const signature = `v1=${await createSigner()(secret, timestamp, deliveryId, rawBody)}`;
   const values = ["application/json", timestamp, deliveryId, occurrenceId, id, signature];
   return {
     rawBody,

@@ -3,8 +3,8 @@ export function installClock(start) {
   const real = { setTimeout, clearTimeout };
   const timers = new Set();
   let now = start;
-  globalThis.setTimeout = (fire, ms) => {
-    const timer = { at: now + ms, fire };
+  globalThis.setTimeout = (fire, ms, argument) => {
+    const timer = { at: now + ms, fire: () => fire(argument) };
     timers.add(timer);
     return timer;
   };
