@@ -1,60 +1,45 @@
 // Plays Greatwait against the quick-start receiver, on loopback, and prints what each delivery got.
-import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import http from "node:http";
-import { json } from "node:stream/consumers";
-import { signCallback } from "greatwait-receiver/testing";
+import { createTestSender } from "greatwait-receiver/testing";
 
 const HOST = "127.0.0.1";
-const key = { id: "key_demo", secret: randomUUID() };
-const urlOf = (server) => `http://${HOST}:${server.address().port}/`;
+const sender = createTestSender();
+const forger = createTestSender({ key: { id: sender.key.id, secret: "a guess" }, maxAttempts: 1 });
 
 Object.assign(process.env, {
-  GREATWAIT_ENDPOINT_KEY_ID: key.id,
-  GREATWAIT_ENDPOINT_SECRET: key.secret,
+  GREATWAIT_ENDPOINT_KEY_ID: sender.key.id,
+  GREATWAIT_ENDPOINT_SECRET: sender.key.secret,
   HOST,
   PORT: "0",
 });
 const app = await import("./quick-start.js");
 if (!app.server.listening) await once(app.server, "listening");
-
-let reported;
-const completions = http.createServer(async (request, response) => {
-  reported = (await json(request)).status;
-  response.end();
-});
-await once(completions.listen(0, HOST), "listening");
-
-const sign = (fields) => signCallback({ key, occurrenceId: "occ_demo00001", ...fields });
-const first = await sign();
-const deliveries = {
-  "signed callback": first,
-  replay: first,
-  "automatic retry": await sign({ attempt: 2 }),
-  redelivery: await sign({ attempt: 3, trigger: { kind: "redelivery", sourceAttemptId: "att_demo00001" } }),
-  forgery: await sign({ occurrenceId: "occ_demo00002", key: { ...key, secret: "a guess" } }),
-  "deferred job": await sign({
-    occurrenceId: "occ_demo00003",
-    data: { slow: true },
-    completion: { token: randomUUID(), url: urlOf(completions), deadline: new Date(Date.now() + 60_000) },
-  }),
-};
+const url = `http://${HOST}:${app.server.address().port}/`;
 
 const printRow = (name, status, answer, ran) =>
   console.log(name.padEnd(18) + String(status).padEnd(8) + answer.padEnd(34) + ran);
 
-printRow("Delivery", "Status", "Answer", "Handler ran");
-for (const [name, { rawBody, headers }] of Object.entries(deliveries)) {
-  const runsBefore = app.runs;
-  const response = await fetch(urlOf(app.server), { method: "POST", headers, body: rawBody });
-  const { code } = await response.json();
-  await app.receive.drain();
-  printRow(
-    name,
-    response.status,
-    code ?? `pending, then reported ${reported}`,
-    app.runs > runsBefore ? "yes" : "no",
-  );
+let runsShown = 0;
+
+/** Prints an answer, and whether the handler has run since the row before. */
+function show(name, { status, body, outcome }) {
+  const answer = JSON.parse(body).code ?? `pending, then reported ${outcome}`;
+  printRow(name, status, answer, app.runs > runsShown ? "yes" : "no");
+  runsShown = app.runs;
 }
 
-for (const server of [app.server, completions]) server.close().closeAllConnections();
+const lastAttempt = ({ attempts }) => attempts.at(-1);
+
+printRow("Delivery", "Status", "Answer", "Handler ran");
+const occurrence = await sender.deliver(url);
+show("signed callback", lastAttempt(occurrence));
+show("replay", await occurrence.replay());
+// To a receiver, a retry is the same occurrence under a new delivery id.
+show("automatic retry", await occurrence.copy());
+show("redelivery", lastAttempt(await occurrence.redeliver()));
+show("forgery", lastAttempt(await forger.deliver(url)));
+const deferred = await sender.deliver(url, { data: { slow: true } });
+show("deferred job", lastAttempt(await deferred.settled()));
+
+await app.receive.drain();
+app.server.close();

@@ -15,6 +15,6 @@ export function quotable(text: string, ...secrets: string[]): string {
     .filter(Boolean)
     .flatMap((secret) => [JSON.stringify(secret).slice(1, -1), secret])
     .reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text)
-    .trim();
+    .trimEnd();
   return hidden.length > MAX_QUOTED ? `${hidden.slice(0, MAX_QUOTED)}…` : hidden;
 }
