@@ -1,3 +1,4 @@
+import { perTurn, turnEnd } from "../turn.js";
 import type { Answer, Call } from "./calls.js";
 
 /** Applies calls with distinct ids in one round trip, and gives each one's answer or error in order. */
@@ -9,25 +10,20 @@ interface Waiting {
   reject(error: unknown): void;
 }
 
-// Bounds how long one batch can keep the server from other work.
-const MAX_BATCH = 256;
+/** How a backend wants its calls grouped. */
+export interface Batching {
+  /** Only calls of one lane share a batch. */
+  laneOf?: (call: Call) => string;
+  /** Bounds how long one batch keeps the server busy. A lane's further batches leave a turn apart. */
+  maxCalls?: number;
+}
 
-/**
- * Whether calls may wait for the end of the turn. On Workers that would tie one request to another's I/O.
- * On Next's edge runtime, which has no `versions`, `setImmediate` throws.
- */
-const canBatch = () =>
-  globalThis.process?.versions &&
-  typeof setImmediate === "function" &&
-  globalThis.navigator?.userAgent !== "Cloudflare-Workers";
-
-/** Lets the calls of one event-loop turn share a round trip, if `laneOf` gives them the same lane. */
+/** Lets the calls of one event-loop turn share a round trip. */
 export function batched(
   send: SendBatch,
-  laneOf: (call: Call) => string = () => "",
+  { laneOf = () => "", maxCalls = 256 }: Batching = {},
 ): (call: Call) => Promise<Answer> {
-  const batching = canBatch();
-  let turn: Waiting[] = [];
+  const endOfTurn = turnEnd();
 
   async function sendBatch(batch: Waiting[]): Promise<void> {
     try {
@@ -42,43 +38,30 @@ export function batched(
     }
   }
 
+  async function sendLane(waiting: Waiting[]): Promise<unknown> {
+    const sent = [];
+    for (let start = 0; start < waiting.length; start += maxCalls) {
+      if (start) await endOfTurn();
+      sent.push(sendBatch(waiting.slice(start, start + maxCalls)));
+    }
+    return Promise.all(sent);
+  }
+
   /** A second call for an id waits for the next round: one statement cannot change a row twice. */
   async function sendRound(waiting: Waiting[]): Promise<void> {
     const ids = new Set<string>();
-    const open = new Map<string, Waiting[]>();
-    const batches: Waiting[][] = [];
+    const lanes = new Map<string, Waiting[]>();
     const later: Waiting[] = [];
     for (const entry of waiting) {
-      if (ids.has(entry.call.id)) {
-        later.push(entry);
-        continue;
-      }
-      ids.add(entry.call.id);
       const lane = laneOf(entry.call);
-      let batch = open.get(lane);
-      if (!batch || batch.length === MAX_BATCH) {
-        batch = [];
-        open.set(lane, batch);
-        batches.push(batch);
-      }
-      batch.push(entry);
+      if (!lanes.has(lane)) lanes.set(lane, []);
+      (ids.has(entry.call.id) ? later : lanes.get(lane))?.push(entry);
+      ids.add(entry.call.id);
     }
-    const sent = batches.map(sendBatch);
-    if (later.length === 0) return;
-    await Promise.all(sent);
-    sendRound(later);
+    await Promise.all(Array.from(lanes.values(), sendLane));
+    if (later.length) sendRound(later);
   }
 
-  function endTurn(): void {
-    const waiting = turn;
-    turn = [];
-    sendRound(waiting);
-  }
-
-  return (call) =>
-    new Promise((resolve, reject) => {
-      const entry = { call, resolve, reject };
-      if (!batching) sendBatch([entry]);
-      else if (turn.push(entry) === 1) setImmediate(endTurn);
-    });
+  const queue = perTurn(sendRound);
+  return (call) => new Promise((resolve, reject) => queue({ call, resolve, reject }));
 }

@@ -73,7 +73,7 @@ export function createPostgresCallbackStores(options: PostgresCallbackStoresOpti
 
   return {
     // One operation to a statement, so that each takes its row locks in a single ordered pass.
-    ...storesOn(batched(send, (call) => call.operation)),
+    ...storesOn(batched(send, { laneOf: (call) => call.operation })),
     async finishInTransaction(transaction, run) {
       const inTransaction = queryOf(transaction, "transaction");
       const { id, retainMs, redeliveryAttempt, strictOnceOnly } = commitCall(run);

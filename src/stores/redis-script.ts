@@ -10,60 +10,69 @@ export const SCRIPT = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
-local function apply(key, operation, owner, ms, attempt, strict)
-  local automatic, redelivery, retainUntil, leaseUntil, holder = 0, 0, 0, 0, ''
-  local record = redis.call('GET', key)
+-- Numbers stay text, as turning them back into text is the costly part. A batch has few distinct durations.
+local after = setmetatable({}, { __index = function(known, ms)
+  known[ms] = string.format('%d', now + ms)
+  return known[ms]
+end })
+local function max(a, b)
+  if #a > #b or (#a == #b and a > b) then return a end
+  return b
+end
+
+local function write(key, record, expiry)
+  if #expiry >= ${String(FOREVER_MS).length} then return redis.pcall('SET', key, record) end
+  return redis.pcall('SET', key, record, 'PXAT', expiry)
+end
+
+local function apply(key, record, operation, owner, ms, attempt, strict)
+  local automatic, redelivery, retainUntil, leaseUntil, holder = '0', '0', '0', '0', nil
   if record then
     automatic, redelivery, retainUntil, leaseUntil, holder = string.match(record, '^(%d) (%d+) (%d+) (%d+) (.*)$')
-    if not automatic then error('a key under the prefix holds something other than a claim') end
-    automatic, redelivery, retainUntil, leaseUntil = automatic + 0, redelivery + 0, retainUntil + 0, leaseUntil + 0
+    if not automatic then return 'e', 'a key under the prefix holds something other than a claim' end
   end
-  local owned = leaseUntil > 0 and holder == owner
+  local owned = leaseUntil ~= '0' and holder == owner
 
   if operation == 'claim' then
-    if strict and (automatic == 1 or redelivery > 0) then return 'f' end
-    if (attempt == 0 and automatic == 1) or (attempt > 0 and attempt <= redelivery) then return 'f' end
-    if leaseUntil > now then return 'b' end
-    leaseUntil, holder = now + ms, owner
+    if record then
+      if strict and (automatic == '1' or redelivery ~= '0') then return 'f' end
+      if attempt == '0' and automatic == '1' then return 'f' end
+      if attempt ~= '0' and max(attempt, redelivery) == redelivery then return 'f' end
+      if tonumber(leaseUntil) > now then return 'b' end
+    end
+    leaseUntil, holder = after[ms], owner
   elseif operation == 'finish' then
-    if attempt == 0 then automatic = 1 end
-    redelivery, retainUntil = math.max(redelivery, attempt), math.max(retainUntil, now + ms)
-    if owned then leaseUntil, holder = 0, '' end
+    if attempt == '0' then automatic = '1' else redelivery = max(redelivery, attempt) end
+    retainUntil = max(retainUntil, after[ms])
+    if owned then leaseUntil, holder = '0', nil end
   elseif not owned then
     return 'b'
   elseif operation == 'renew' then
-    leaseUntil = math.max(leaseUntil, now + ms)
-  else
-    leaseUntil, holder = 0, ''
-  end
-
-  local expiry = math.max(retainUntil, leaseUntil)
-  if expiry <= now then
+    leaseUntil = max(leaseUntil, after[ms])
+  elseif retainUntil == '0' then
     redis.call('DEL', key)
     return 'c'
+  else
+    leaseUntil, holder = '0', nil
   end
-  record = string.format('%d %d %d %d ', automatic, redelivery, retainUntil, leaseUntil) .. holder
-  local ttl = string.format('%d', expiry - now)
-  local function write()
-    if expiry >= ${FOREVER_MS} then return redis.call('SET', key, record) end
-    return redis.call('SET', key, record, 'PX', ttl)
+
+  record = automatic .. ' ' .. redelivery .. ' ' .. retainUntil .. ' ' .. leaseUntil .. ' ' .. (holder or '')
+  local expiry = max(retainUntil, leaseUntil)
+  local failure = write(key, record, expiry).err
+  if failure and operation ~= 'claim' then
+    -- A full server refuses SET as a script's first write, but not PEXPIREAT. Work that ran must be recorded.
+    redis.pcall('PEXPIREAT', key, expiry)
+    failure = write(key, record, expiry).err
   end
-  if operation == 'claim' then
-    write()
-  elseif not pcall(write) then
-    -- A full server refuses SET as a script's first write, but not PEXPIRE. Work that ran must be recorded.
-    redis.call('PEXPIRE', key, ttl)
-    write()
-  end
-  return 'c'
+  return failure and 'e' or 'c', failure
 end
 
-local calls, letters, failure = cjson.decode(ARGV[1]), {}, ''
+local calls, records = cjson.decode(ARGV[1]), redis.call('MGET', unpack(KEYS))
+local letters, lastFailure = {}, ''
 for index, key in ipairs(KEYS) do
-  local at = index * 5
-  local ok, result = pcall(apply, key, calls[at - 4], calls[at - 3], calls[at - 2], calls[at - 1], calls[at])
-  letters[index] = ok and result or 'e'
-  if not ok then failure = ' ' .. tostring(type(result) == 'table' and result.err or result) end
+  local at, failure = index * 5, nil
+  letters[index], failure = apply(key, records[index], unpack(calls, at - 4, at))
+  if failure then lastFailure = ' ' .. failure end
 end
-return table.concat(letters) .. failure
+return table.concat(letters) .. lastFailure
 `;

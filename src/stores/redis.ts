@@ -15,6 +15,9 @@ export interface RedisCallbackStoresOptions {
   keyPrefix?: string | undefined;
 }
 
+// Small enough that in a burst Redis works on one batch while this process works on another.
+const MAX_CALLS = 32;
+
 const isReply = (error: unknown, code: string) => `${Object(error).message}`.startsWith(code);
 
 /**
@@ -34,7 +37,13 @@ export function createRedisCallbackStores(options: RedisCallbackStoresOptions): 
     const keys = calls.map((call) => `${keyPrefix}v1:${call.id}`);
     const values = [];
     for (const call of calls) {
-      values.push(call.operation, call.owner, durationOf(call), call.redeliveryAttempt, call.strictOnceOnly);
+      values.push(
+        call.operation,
+        call.owner,
+        durationOf(call),
+        `${call.redeliveryAttempt}`,
+        call.strictOnceOnly,
+      );
     }
     const argument = JSON.stringify(values);
     digest ??= toHex(await crypto.subtle.digest("SHA-1", new TextEncoder().encode(SCRIPT)));
@@ -59,5 +68,5 @@ export function createRedisCallbackStores(options: RedisCallbackStoresOptions): 
   };
 
   // In a cluster each key gets a script of its own, and the client pipelines them to their nodes.
-  return storesOn(batched(send, (call) => (isCluster ? call.id : "")));
+  return storesOn(batched(send, { laneOf: (call) => (isCluster ? call.id : ""), maxCalls: MAX_CALLS }));
 }

@@ -10,7 +10,7 @@ function recorder(laneOf) {
     if (calls.some(({ id }) => id === "down")) throw new Error("down");
     return calls.map(({ id }) => (id === "bad" ? new Error("bad") : id));
   };
-  const apply = batched(send, laneOf);
+  const apply = batched(send, { laneOf });
   const all = (...ids) => Promise.all(ids.map((id) => apply({ id }).catch((error) => `!${error.message}`)));
   return { sent, all };
 }
