@@ -29,6 +29,9 @@ export interface PostgresCallbackStores extends CallbackStores {
   finishInTransaction(transaction: PostgresClient, run: CallbackRunReference): Promise<void>;
 }
 
+// A larger burst is faster spread over several connections.
+const MAX_CALLS = 64;
+
 const UNDEFINED_TABLE = "42P01";
 const UNDEFINED_FUNCTION = "42883";
 const NO_ACTIVE_TRANSACTION = "25P01";
@@ -73,7 +76,7 @@ export function createPostgresCallbackStores(options: PostgresCallbackStoresOpti
 
   return {
     // One operation to a statement, so that each takes its row locks in a single ordered pass.
-    ...storesOn(batched(send, { laneOf: (call) => call.operation })),
+    ...storesOn(batched(send, { laneOf: (call) => call.operation, maxCalls: MAX_CALLS })),
     async finishInTransaction(transaction, run) {
       const inTransaction = queryOf(transaction, "transaction");
       const { id, retainMs, redeliveryAttempt, strictOnceOnly } = commitCall(run);

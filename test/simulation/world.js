@@ -21,7 +21,9 @@ const never = () => new Promise(() => {});
 /** Plays a history and gives the invariants it broke. Every code that it meets is added to `seen`. */
 export async function play(history, scheduler, seen) {
   const { strictOnceOnly } = history;
-  const realFetch = globalThis.fetch;
+  const [realFetch, { stackTraceLimit }] = [globalThis.fetch, Error];
+  // Stacks would be a large part of the time.
+  Error.stackTraceLimit = 0;
   const clock = installClock(Date.UTC(2027, 0, 1));
   const invariants = createInvariants(strictOnceOnly);
   const shared = createInMemoryCallbackStores({ now: clock.now });
@@ -236,5 +238,6 @@ export async function play(history, scheduler, seen) {
   } finally {
     clock.uninstall();
     globalThis.fetch = realFetch;
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }

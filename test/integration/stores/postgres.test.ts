@@ -23,7 +23,7 @@ async function useConnection() {
   return client;
 }
 
-it("serves 64 callbacks in three round trips, and does no I/O before", async () => {
+it("serves 64 callbacks with four statements, and does no I/O before", async () => {
   const { prefix, stores } = await useStores(server, "pg");
   await stores.replay.claim(claimOn("creates the tables"));
   const client = await usePool();
@@ -34,7 +34,7 @@ it("serves 64 callbacks in three round trips, and does no I/O before", async () 
 
   const answers = await Promise.all(requests.map(receive));
   expect(answers.map(({ status }) => status)).toEqual(Array(64).fill(200));
-  expect(query).toHaveBeenCalledTimes(3);
+  expect(query).toHaveBeenCalledTimes(4);
 });
 
 it("never deadlocks when instances send the same ids in opposite orders", async () => {
