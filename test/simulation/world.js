@@ -12,6 +12,8 @@ import { createInvariants } from "./invariants.js";
 const STORE_TIMEOUT_MS = 5000;
 const MAX_RUN_MS = 60_000;
 const HORIZON_MS = 200_000;
+// A strict lease runs to the deadline by the receiver's clock, which may be 300 s slow.
+const LONGEST_LEASE_MS = 340_000;
 const OLD_KEY = { id: "key_old", secret: "simulated-old-secret" };
 const NEW_KEY = { id: "key_new", secret: "simulated-new-secret" };
 const CALM_WORK = { form: "inline", durationMs: 0, ending: "finishes" };
@@ -227,7 +229,7 @@ export async function play(history, scheduler, seen) {
     // Everything restarts healthy, the leases end, and Greatwait retries every run. Its answers may all have been lost.
     for (const process of processes) process.dead = true;
     clock.clear();
-    await clock.advance(HORIZON_MS);
+    await clock.advance(LONGEST_LEASE_MS);
     calm = true;
     const healthy = startProcess(0, Boolean(overlapEndsAt));
     for (const delivery of history.deliveries) {
