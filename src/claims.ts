@@ -8,7 +8,8 @@ import { ignore, isPromise, type MaybePromise, sleep, tryWithin, waitUpTo } from
 /** How long a call to a store or the key resolver may take, unless set. */
 export const STORE_TIMEOUT_MS = 5000;
 
-const FINISH_TRIES = 3;
+// Spread over about three seconds, to outlast a short restart. Even if each stalls, the last is within the lease.
+const FINISH_TRIES = 4;
 
 /** An id as the stores see it. Ids hold no colon, so two namespaces can never collide. */
 export const claimId = (namespace: string | undefined, id: string): string =>
@@ -87,7 +88,7 @@ export function storeClaim<C extends Claim>(
     },
 
     finish(tries = 1) {
-      const retry = () => sleep(tries * 100).then(() => self.finish(tries + 1));
+      const retry = () => sleep(tries * tries * 200).then(() => self.finish(tries + 1));
       return tryWithin(
         timeoutMs,
         () => store.finish(claim),

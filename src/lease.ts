@@ -28,6 +28,7 @@ export function keepLease(
   let controller: AbortController | undefined;
   let reason: CallbackError | undefined;
   let endsAtMs = leaseMs;
+  const startedAt = performance.now();
 
   function stop(): void {
     clearTimeout(timer);
@@ -73,6 +74,8 @@ export function keepLease(
       return controller.signal;
     },
     throwIfAborted(starting) {
+      // No timer has fired yet in a process that was frozen until now, as some hosts do after the answer.
+      if (starting && performance.now() - startedAt > endsAtMs) abort("lease_lost", LOST);
       if (reason && (starting || controller)) throw reason;
     },
     stop,

@@ -27,9 +27,10 @@ type FiveValues = [
   signature: string,
 ];
 
-// An id has no dot, so the signed message splits one way only.
-const ID = /^[\w-]{1,200}$/;
-const KEY_ID = /^[!-+\--~]{1,200}$/;
+/** A delivery or occurrence id. It has no dot, so the signed message splits one way only. */
+export const ID = /^[\w-]{1,200}$/;
+/** A key id: visible ASCII, with no comma. */
+export const KEY_ID = /^[!-+\--~]{1,200}$/;
 const SIGNATURE = /^v1=[0-9a-f]{64}$/;
 const JSON_TYPE = /^application\/json\s*(;|$)/i;
 const REPEATED = /^([^,]+)(, ?\1)+$/;

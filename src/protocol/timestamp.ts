@@ -2,7 +2,7 @@
 export const TOLERANCE_MS = 300_000;
 
 /** How long one signed delivery can stay fresh, and so how long its id must be remembered. */
-export const REPLAY_WINDOW_MS = 600_000;
+export const REPLAY_WINDOW_MS = 2 * TOLERANCE_MS;
 
 const UNIX = /^\d{1,13}$/;
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;

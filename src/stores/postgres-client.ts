@@ -17,7 +17,7 @@ export interface PostgresJsClient {
 export type PostgresClient = QueryClient | PostgresJsClient;
 
 /** Runs one unnamed statement and gives its rows. */
-export type Query = (text: string, values?: unknown[]) => Promise<readonly unknown[]>;
+export type Query = (text: string, values?: string[]) => Promise<readonly unknown[]>;
 
 /** The error for stores whose one connection is also used for transactions. */
 export const joinedTransaction = () =>
@@ -26,26 +26,46 @@ export const joinedTransaction = () =>
 /** Adapts a client, or refuses it by name. */
 export function queryOf(client: PostgresClient, name: string): Query {
   if (hasMethods(client, "unsafe")) {
-    return async (text, values = []) => await (client as PostgresJsClient).unsafe(text, values as string[]);
+    return async (text, values = []) => await (client as PostgresJsClient).unsafe(text, values);
   }
   checkOption(
     hasMethods(client, "query"),
     name,
     `a pg, postgres.js or PGlite client, not ${describeClient(client)}`,
   );
-  return async (text, values = []) => (await (client as QueryClient).query(text, values as string[])).rows;
+  return async (text, values = []) => (await (client as QueryClient).query(text, values)).rows;
 }
 
-/** Like `queryOf`, but a lone pg connection gets one statement at a time, and none inside a transaction. */
+interface Connection {
+  /** pg's: "I" when idle. */
+  getTransactionStatus(): string | null;
+  /** PGlite's. */
+  isInTransaction(): boolean;
+}
+
+/** Like `queryOf`, but on a lone connection a statement that meets an open transaction fails. */
 export function storeQueryOf(client: PostgresClient): Query {
   const query = queryOf(client, "client");
-  if (!hasMethods(client, "getTransactionStatus")) return query;
+  const connection = client as unknown as Connection;
 
-  const connection = client as unknown as { getTransactionStatus(): string | null };
+  // Only afterwards: PGlite holds a statement back during `transaction()`, but not after a plain BEGIN.
+  if (hasMethods(client, "isInTransaction")) {
+    return async (text, values) => {
+      const rows = await query(text, values);
+      if (connection.isInTransaction()) throw joinedTransaction();
+      return rows;
+    };
+  }
+
+  const isLonePg = hasMethods(client, "escapeIdentifier");
+  if (!isLonePg) return query;
+  const expected = "a pool, or a pg Client that is new enough to have getTransactionStatus()";
+  checkOption(hasMethods(client, "getTransactionStatus"), "client", expected);
   const checkIdle = () => {
     const status = connection.getTransactionStatus();
     if (status === "T" || status === "E") throw joinedTransaction();
   };
+  // One statement at a time, so that the status is that of the moment.
   let previous: Promise<unknown> | undefined;
   return (text, values) => {
     const result = Promise.resolve(previous).then(async () => {

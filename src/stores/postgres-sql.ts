@@ -4,8 +4,8 @@ const NOW = "statement_timestamp()";
 const NEVER = "'-infinity'";
 const after = (ms: string) => `${NOW} + call.${ms} * interval '1 millisecond'`;
 
-/** The SQLSTATE that the function raises when it finds itself inside another transaction. */
-export const JOINED_TRANSACTION = "25001";
+/** What the function answers, in place of letters, when it finds itself inside another transaction. */
+export const JOINED_TRANSACTION = "joined";
 
 const rules = claimRules({
   greatest: "greatest",
@@ -43,8 +43,9 @@ function applyFunction(name: string, claims: string, commits: string): string {
     won text[];
     answers text := repeat('c', cardinality(ids));
   BEGIN
+    -- Not an error: that would abort the other transaction, and turn its COMMIT into a silent rollback.
     IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
-      RAISE 'inside another transaction' USING ERRCODE = '${JOINED_TRANSACTION}';
+      RETURN '${JOINED_TRANSACTION}';
     END IF;
 
     IF operation = 'finish' THEN
@@ -123,7 +124,9 @@ export function postgresStatements(options: SqlSchemaOptions) {
   ${applyFunction(apply, claims, commits)};
 END $schema$;
 `,
-    apply: `SELECT ${apply}($1, $2, $3, $4, $5, $6, $7) AS answers`,
+    // Every value goes as text, the one type that all drivers send alike.
+    apply: `SELECT ${apply}($1::text, $2::text::boolean, $3::text::text[], $4::text::text[],
+      $5::text::bigint[], $6::text::bigint[], $7::text::boolean[])`,
     // It takes the lock that the insert takes anyway, but fails outside a transaction.
     requireTransaction: `LOCK TABLE ${commits} IN ROW EXCLUSIVE MODE`,
     commit: `

@@ -36,6 +36,9 @@ const UNDEFINED_TABLE = "42P01";
 const UNDEFINED_FUNCTION = "42883";
 const NO_ACTIVE_TRANSACTION = "25P01";
 
+/** Text as an element of an array parameter. */
+const quoted = (text: string) => `"${text.replace(/["\\]/g, "\\$&")}"`;
+
 const sqlState = (error: unknown): unknown => Object(error).code;
 
 /**
@@ -56,22 +59,20 @@ export function createPostgresCallbackStores(options: PostgresCallbackStoresOpti
   );
 
   async function send(calls: Call[]) {
-    const { operation } = calls[0] as Call;
     const values = [
-      operation,
-      shouldSweep(calls),
-      calls.map((call) => call.id),
-      calls.map((call) => call.owner),
-      calls.map(durationOf),
-      calls.map((call) => call.redeliveryAttempt),
-      calls.map((call) => call.strictOnceOnly),
+      (calls[0] as Call).operation,
+      `${shouldSweep(calls)}`,
+      `{${calls.map((call) => quoted(call.id))}}`,
+      `{${calls.map((call) => quoted(call.owner))}}`,
+      `{${calls.map(durationOf)}}`,
+      `{${calls.map((call) => call.redeliveryAttempt)}}`,
+      `{${calls.map((call) => call.strictOnceOnly)}}`,
     ];
-    try {
-      const [row] = await withTables(() => query(statements.apply, values));
-      return answersFrom((row as { answers: string }).answers);
-    } catch (error) {
-      throw sqlState(error) === JOINED_TRANSACTION ? joinedTransaction() : error;
-    }
+    const [row] = await withTables(() => query(statements.apply, values));
+    // By position, since a client may rename columns.
+    const [letters] = Object.values(row as object);
+    if (letters === JOINED_TRANSACTION) throw joinedTransaction();
+    return answersFrom(letters);
   }
 
   return {

@@ -72,6 +72,8 @@ local letters, lastFailure = {}, ''
 for index, key in ipairs(KEYS) do
   local at, failure = index * 5, nil
   letters[index], failure = apply(key, records[index], unpack(calls, at - 4, at))
+  -- As an error reply, which is what tells a client to reconnect after a failover.
+  if failure and string.find(failure, '^READONLY') then return redis.error_reply(failure) end
   if failure then lastFailure = ' ' .. failure end
 end
 return table.concat(letters) .. lastFailure

@@ -99,6 +99,5 @@ export function claimRules({ greatest, now, never, attempt, strict }: Dialect) {
     takeLease: `owner = excluded.owner, lease_until = excluded.lease_until,${addFacts(live)}`,
     recordFinish: `owner = nullif(r.owner, excluded.owner),
         lease_until = CASE WHEN r.owner = excluded.owner THEN ${never} ELSE r.lease_until END,${addFacts(live)}`,
-    clearLease: `owner = NULL, lease_until = ${never}`,
   };
 }

@@ -56,7 +56,7 @@ export function sqliteStatements(options: SqlSchemaOptions) {
       UPDATE ${table} AS r SET lease_until = max(r.lease_until, ${NOW} + $leaseMs)
       WHERE id = $id AND owner = $owner AND ${rules.held} ${claimed}`),
     finish: statement(finish),
-    release: statement(`UPDATE ${table} SET ${rules.clearLease} WHERE id = $id AND owner = $owner`),
+    release: statement(`UPDATE ${table} SET owner = NULL, lease_until = 0 WHERE id = $id AND owner = $owner`),
     refusal: statement(`SELECT 'finished' AS answer FROM ${table} AS r WHERE id = $id AND ${rules.finished}`),
     commit: statement(`${finish} WHERE NOT ${rules.finished} ${claimed}`),
   };

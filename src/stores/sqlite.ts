@@ -62,7 +62,7 @@ function begin(database: SqliteDatabase, sql: "BEGIN" | "BEGIN IMMEDIATE"): bool
 /** Runs `work` in a write transaction of its own, failing at once if another connection has the lock. */
 function transact<T>(database: SqliteDatabase, readTimeout: SqliteStatement, work: () => T): T {
   // SQLite's own wait would block the event loop, and storeTimeoutMs with it.
-  const [{ timeout }] = readTimeout.all() as [{ timeout: number }];
+  const [timeout] = Object.values(readTimeout.all()[0] as object);
   if (timeout) database.exec("PRAGMA busy_timeout = 0");
   try {
     if (!begin(database, "BEGIN IMMEDIATE")) {

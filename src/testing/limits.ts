@@ -1,4 +1,5 @@
 import { checkOption } from "../options.js";
+import { ID, KEY_ID } from "../protocol/headers.js";
 
 /** The most `data` that Greatwait sends. */
 export const MAX_DATA_BYTES = 65_536;
@@ -13,14 +14,10 @@ export function checkDataSize(json: string, name: string): void {
 
 /** Throws `invalid_option` unless a value can be an occurrence id. */
 export function checkOccurrenceId(id: unknown, name: string): void {
-  checkOption(
-    typeof id === "string" && /^[\w-]{1,200}$/.test(id),
-    name,
-    "1 to 200 of A-Z, a-z, 0-9, _ and -",
-  );
+  checkOption(typeof id === "string" && ID.test(id), name, "1 to 200 of A-Z, a-z, 0-9, _ and -");
 }
 
 /** Throws `invalid_option` unless a key id fits its header. */
 export function checkKeyId(id: string, name: string): void {
-  checkOption(/^[!-~]+$/.test(id), name, "visible ASCII characters, with no spaces");
+  checkOption(KEY_ID.test(id), name, "1 to 200 visible ASCII characters, with no spaces or commas");
 }

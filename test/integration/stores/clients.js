@@ -84,8 +84,9 @@ const DRIVERS = {
       close: () => Promise.all([pool.end(), handlers.end()]),
     });
   },
-  async "postgres.js"(spec) {
-    const { default: connect } = await import("postgres");
+  "postgres.js 3": (spec) => DRIVERS["postgres.js"](spec, "postgres3"),
+  async "postgres.js"(spec, name = "postgres") {
+    const { default: connect } = await import(name);
     const sql = connect({ host, port: spec.port, user: "postgres", prepare: false, onnotice: ignore });
     return postgres(sql, spec, {
       query: async (text) => [...(await sql.unsafe(text))],

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
+import postgres from "postgres";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { createPostgresCallbackStores } from "../../../dist/postgres.js";
 import { until } from "../support/processes.js";
@@ -162,21 +163,67 @@ it("works on a lone connection, but refuses to record a run on that same one", a
   expect([await deliver("occ_a"), events[0].error.code]).toEqual(["handler_failed", "shared_connection"]);
 });
 
+async function usePglite() {
+  const { client } = await useStores({}, "PGlite");
+  return client;
+}
+
+const wrapped = (client) => ({ query: (...args) => client.query(...args) });
+
 it.each([
-  ["as the driver reports it", (client) => client, "BEGIN"],
-  [
-    "behind a wrapper",
-    (client) => ({ query: (...args) => client.query(...args) }),
-    "BEGIN; CREATE TABLE t ()",
-  ],
-])("never joins an open transaction on its connection, %s", async (_, wrap, begin) => {
-  const client = await useConnection();
-  const stores = createPostgresCallbackStores({ client: wrap(client), tablePrefix: "join_" });
-  await stores.replay.claim(claimOn("creates the tables"));
-  await client.query(begin);
-  await expect(stores.occurrences.claim(claimOn("a"))).rejects.toMatchObject({ code: "shared_connection" });
-  await client.query("ROLLBACK");
-  expect(await stores.occurrences.claim(claimOn(crypto.randomUUID()))).toBe("claimed");
+  ["pg, before any write", useConnection, (client) => client, false],
+  ["pg", useConnection, (client) => client, true],
+  ["PGlite, before any write", usePglite, (client) => client, false],
+  ["PGlite", usePglite, (client) => client, true],
+  ["a wrapper", useConnection, wrapped, true],
+])(
+  "fails inside a transaction on its connection, and leaves that intact: %s",
+  async (_, open, wrap, writeFirst) => {
+    const client = await open();
+    const stores = createPostgresCallbackStores({ client: wrap(client), tablePrefix: "join_" });
+    await stores.replay.claim(claimOn("creates the tables"));
+    await client.query("CREATE TEMPORARY TABLE charges (id int)");
+    const charge = () => client.query("INSERT INTO charges VALUES (1)");
+
+    await client.query("BEGIN");
+    if (writeFirst) await charge();
+    await expect(stores.occurrences.finish(claimOn("a"))).rejects.toMatchObject({
+      code: "shared_connection",
+    });
+    if (!writeFirst) await charge();
+    await client.query("COMMIT");
+
+    expect((await client.query("SELECT id FROM charges")).rows).toHaveLength(1);
+    expect(await stores.occurrences.claim(claimOn(crypto.randomUUID()))).toBe("claimed");
+  },
+);
+
+it("refuses a lone pg connection that cannot tell whether it is in a transaction", () => {
+  const client = Object.assign(new pg.Client(), { getTransactionStatus: undefined });
+  expect(() => createPostgresCallbackStores({ client })).toThrow(/^client must be a pool/);
+});
+
+it("shares PGlite with many transactions that go through transaction()", async () => {
+  const { stores, commit, query, prefix } = await useStores({}, "PGlite");
+  await query(`CREATE TABLE ${prefix}effects (id text)`);
+  const { deliver, events } = receiverOn(stores, {
+    handler: (delivery) => commit(delivery, "a"),
+    storeTimeoutMs: 60_000,
+  });
+  await Promise.all(range(60).map((id) => sleep(id * 2).then(() => deliver(`occ_${id}`))));
+  expect(events.map(({ code }) => code)).toEqual(Array(60).fill("handled"));
+});
+
+it("reads its answers through a client that renames columns", async () => {
+  const client = postgres({
+    host: "127.0.0.1",
+    port: server.port,
+    user: "postgres",
+    transform: postgres.pascal,
+  });
+  onTestFinished(() => client.end());
+  const stores = createPostgresCallbackStores({ client, tablePrefix: "pascal_" });
+  expect(await receiverOn(stores).deliver("occ_a")).toBe("handled");
 });
 
 it("never scans a table, even with plans made while it was empty", async () => {

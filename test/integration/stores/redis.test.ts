@@ -58,6 +58,16 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
     expect(await stores.occurrences.claim(claimOn("occ_a"))).toBe("finished");
   });
 
+  it("passes a demoted primary's READONLY on as an error reply, so that the client can reconnect", async () => {
+    const { client, stores } = await useStores(server, "ioredis");
+    client.options.reconnectOnError = vi.fn(() => false);
+    const primary = await startRedis({ name });
+    onTestFinished(() => command("replicaof", "no", "one").then(primary.stop));
+    await command("replicaof", "127.0.0.1", `${primary.port}`);
+    await expect(stores.occurrences.claim(claimOn("a"))).rejects.toThrow(/^READONLY/);
+    expect(client.options.reconnectOnError.mock.lastCall[0].message).toMatch(/^READONLY/);
+  });
+
   it("fails only the call whose key holds something else", async () => {
     const { stores, prefix } = await useStores(server, "node-redis");
     await command("set", `${prefix}v1:run:text`, "x");

@@ -25,6 +25,7 @@ const completion = {
 describe.each([
   ["pg", BACKENDS.PostgreSQL.start, POSTGRES],
   ["postgres.js", BACKENDS.PgBouncer.start, POSTGRES],
+  ["postgres.js 3", BACKENDS.PostgreSQL.start, POSTGRES],
   ["PGlite", embedded, POSTGRES],
   ["node:sqlite", embedded, SQLITE],
 ])("%s", (driver, start, { create, migrate }) => {
