@@ -38,10 +38,11 @@ async function postgresReadOnly(server) {
   async function set(value) {
     await pool.query(`ALTER SYSTEM SET default_transaction_read_only = ${value}`);
     await pool.query("SELECT pg_reload_conf()");
-    await until(
-      "the reload",
-      async () => (await pool.query("SHOW transaction_read_only")).rows[0].transaction_read_only === value,
-    );
+    // The reload reaches the connections one by one, and a new one is served only after the last.
+    const later = await openPool(server.port, { max: 1, maxUses: 1 });
+    const show = async () => (await later.query("SHOW transaction_read_only")).rows[0].transaction_read_only;
+    await until("the reload", async () => (await show()) === value);
+    await later.end();
   }
   await set("on");
   return () => set("off").then(() => pool.end());
