@@ -22,6 +22,11 @@ it("retires the old key by the receiver's clock", async () => {
   expect(await deliver({ timestamp: ENDS, key: next })).toBe("200 handled");
 });
 
+it("takes the epoch as an overlap that has ended", () => {
+  const resolve = resolverOf({ current: key, next: { ...next, overlapEndsAt: new Date(0) } });
+  expect([resolve(key.id, ENDS), resolve(next.id, ENDS)]).toEqual([undefined, next.secret]);
+});
+
 it.each([undefined, "", " \n"])("sees no rotation in a next whose fields are all %j", (unset) => {
   const resolve = resolverOf({ current: key, next: { id: unset, secret: unset, overlapEndsAt: unset } });
   expect(resolve(key.id, ENDS)).toBe(key.secret);
@@ -47,6 +52,7 @@ it.each([
   ["keys.current.secret", { current: { ...key, secret: "" } }],
   ["keys.current.secret", { current: { ...key, secret: "undefined" } }],
   ["keys.next.id", { current: key, next: { ...next, id: "" } }],
+  ["keys.next.id", { current: key, next: { overlapEndsAt: new Date(ENDS) } }],
   ["keys.next.secret", { current: key, next: { ...next, secret: undefined } }],
   ...[undefined, next.secret, "2027-01-02", "2027-01-02T00:00:00", "86400", new Date(Number.NaN)].map(
     (overlapEndsAt) => ["keys.next.overlapEndsAt", { current: key, next: { ...next, overlapEndsAt } }],

@@ -32,9 +32,11 @@ it.each([
   ["onHandlerError", true],
   ["now", 0],
   ["schema", { parse() {} }],
+  ["schema", null],
   ["strictOnceOnly", "false"],
   ["namespace", ""],
   ["namespace", "a\0b"],
+  ["namespace", 7],
   ["leaseMs", Infinity],
   ["storeTimeoutMs", 2 ** 31],
 ])("a bad %s throws at construction (%#)", (option, value) => {

@@ -45,6 +45,13 @@ describe.each([
   });
 });
 
+it("times a request from its arrival", async () => {
+  const { deliver, events } = setUp();
+  const before = performance.now();
+  await deliver();
+  expect(events[0].durationMs).toBeLessThanOrEqual(performance.now() - before);
+});
+
 it.each([undefined, null, {}])("answers a request of %j rather than reject", async (request) => {
   expect((await setUp().receive(request)).status).toBe(500);
 });

@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { createCallbackReceiver, createInMemoryCallbackStores } from "../../src/index.js";
 import known from "../fixtures/vectors.json";
+import { setUp, sign } from "../support/receiver.js";
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -31,5 +32,37 @@ describe.each(["node:crypto", "Web Crypto"])("known answers through %s", (backEn
     expect(response).toMatchObject({ status: 200, body: '{"code":"handled"}' });
     expect(handler).toHaveBeenCalledOnce();
     expect(webSign).toHaveBeenCalledTimes(backEnd === "Web Crypto" ? 1 : 0);
+  });
+});
+
+describe("Web Crypto", () => {
+  it.each([undefined, { versions: {} }])("is used where process is %j", async (host) => {
+    const signed = await sign();
+    const { send } = setUp();
+    const webSign = vi.spyOn(crypto.subtle, "sign");
+    // The back end is chosen before the first await, and the test runner needs the real one back by then.
+    vi.stubGlobal("process", host);
+    const answer = send(signed);
+    vi.unstubAllGlobals();
+    expect(await answer).toBe("200 handled");
+    expect(webSign).toHaveBeenCalledOnce();
+  });
+
+  it("prepares a secret once, unextractably, and keeps a hundred at most", async () => {
+    const signed = await sign();
+    vi.spyOn(process, "getBuiltinModule").mockReturnValue(undefined);
+    const importKey = vi.spyOn(crypto.subtle, "importKey");
+    const resolveKey = vi.fn();
+    const { send } = setUp({ resolveKey });
+    const importsAfter = async (...indexes) => {
+      for (const index of indexes) {
+        resolveKey.mockReturnValue(`secret-${index}`);
+        await send(signed);
+      }
+      return importKey.mock.calls.length;
+    };
+    expect(await importsAfter(...Array(100).keys(), 0, 99)).toBe(100);
+    expect(await importsAfter(100, 0)).toBe(102);
+    expect((await importKey.mock.results[0].value).extractable).toBe(false);
   });
 });

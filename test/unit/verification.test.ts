@@ -18,6 +18,10 @@ async function answerTo(fields, headers = {}, request = {}) {
 }
 const expectAnswer = (...args) => expect(answerTo(...args).then(({ answer }) => answer)).resolves;
 
+it.each(["POSTS", "REPOST"])("refuses the method %s", (method) =>
+  expectAnswer({}, {}, { method }).toBe("405 method_not_allowed"),
+);
+
 describe("the body", () => {
   it.each([{ parsed: true }, "{}", null, undefined, [123, 125], new Uint16Array(1), () => "{}"])(
     "is never made from %o",
@@ -44,6 +48,7 @@ describe("the body", () => {
 describe("the headers", () => {
   it.each([
     ["Application/JSON; charset=utf-8", "200 handled"],
+    ["application/json ; charset=utf-8", "200 handled"],
     ["application/jsonp", "415 unsupported_media_type"],
     ["text/plain; x=application/json", "415 unsupported_media_type"],
     [undefined, "415 unsupported_media_type"],
@@ -55,6 +60,21 @@ describe("the headers", () => {
       (entries) => Object.fromEntries(entries.map(([name, text]) => [name.toUpperCase(), text])),
     ],
     ["lists", (entries) => Object.fromEntries(entries.map(([name, text]) => [name, [text]]))],
+    ["padded", (entries) => Object.fromEntries(entries.map(([name, text]) => [name, ` ${text}\t`]))],
+    [
+      "repeated in another letter case",
+      (entries) =>
+        Object.fromEntries([...entries, ...entries.map(([name, text]) => [name.toUpperCase(), text])]),
+    ],
+    [
+      "unset in another letter case",
+      (entries) =>
+        Object.fromEntries([...entries, ...entries.map(([name]) => [name.toUpperCase(), undefined])]),
+    ],
+    [
+      "lists with identical repeats",
+      (entries) => Object.fromEntries(entries.map(([name, text]) => [name, [text, text, text]])),
+    ],
     ["a Headers", (entries) => new Headers(entries)],
     ["a Headers with identical repeats", (entries) => new Headers([...entries, ...entries])],
   ])("may be %s", async (_, form) => {
@@ -68,6 +88,12 @@ describe("the headers", () => {
         answer: "400 malformed_header",
         message: expect.stringContaining(name),
       });
+    });
+
+    it("is refused when missing from a Headers", async () => {
+      const headers = new Headers((await sign()).headers);
+      headers.delete(name);
+      await expectAnswer({}, {}, { headers }).toBe("400 malformed_header");
     });
 
     it("is refused when sent twice with different values", async () => {
@@ -84,10 +110,16 @@ describe("the headers", () => {
     `v1=${"a".repeat(65)}`,
     `v1=${"A".repeat(64)}`,
     `v1=${"é".repeat(64)}`,
+    `xv1=${"a".repeat(64)}`,
     `v2=${"a".repeat(64)}`,
     "a".repeat(64),
   ])("signature %s is malformed", (text) =>
     expectAnswer({}, { "callback-signature": text }).toBe("400 malformed_header"),
+  );
+
+  it.each(["k".repeat(201), "key one", "key,one", "monkey,key", "key,keys", "kéy"])(
+    "key id %# is malformed",
+    (id) => expectAnswer({}, { "callback-key-id": id }).toBe("400 malformed_header"),
   );
 
   it.each([
@@ -117,10 +149,21 @@ describe("the timestamp", () => {
     expectAnswer({ timestamp }).toBe("200 handled"),
   );
 
-  it.each(["1e9", "0x10", "-1", "12abc", "", "1798761600.0", "2027-01-01T00:00:00", "2027-13-01T00:00:00Z"])(
-    "%j is malformed",
-    (timestamp) => expectAnswer({ timestamp }).toBe("400 malformed_header"),
-  );
+  it.each([
+    "1e9",
+    "0x10",
+    "-1",
+    "12abc",
+    "",
+    "1798761600.0",
+    "2027-01-01T00:00:00",
+    "2027-13-01T00:00:00Z",
+    "+002027-01-01T00:00:00Z",
+    "2027-01-01T00:00:00Z\0",
+  ])("%j is malformed", (timestamp) => expectAnswer({ timestamp }).toBe("400 malformed_header"));
+
+  it("is stale, not malformed, at the epoch", () =>
+    expectAnswer({ timestamp: "0" }).toBe("401 stale_timestamp"));
 
   it("is stale if the clock is broken", async () => {
     expect(await setUp({ now: () => Number.NaN }).deliver()).toBe("401 stale_timestamp");
@@ -138,6 +181,15 @@ describe("the signature", () => {
     await expectAnswer({}, { "callback-key-id": id }).toBe("401 unknown_key");
     const { deliver } = setUp({ resolveKey: (keyId) => ({ [key.id]: key.secret })[keyId] });
     expect(await deliver({ key: { ...key, id } })).toBe("401 unknown_key");
+  });
+
+  it("is checked under each key's own secret, however many keys there are", async () => {
+    const { deliver } = setUp({ resolveKey: (id) => `secret-of-${id}` });
+    for (const index of [...Array(120).keys(), 0]) {
+      const signer = { id: `key_${index}`, secret: `secret-of-key_${index}` };
+      expect(await deliver({ key: signer })).toMatch(/^200 /);
+    }
+    expect(await deliver({ key: { id: "key_1", secret: "secret-of-key_0" } })).toBe("401 invalid_signature");
   });
 
   it("is checked before the body is parsed", () =>
