@@ -127,6 +127,29 @@ describe("defer()", () => {
     },
   );
 
+  it.each([5000, Infinity])(
+    "is remembered for a retainMs of %d when a clone reports it",
+    async (retainMs) => {
+      const { delivery, stores } = await deferred(undefined, { retainMs });
+      await reportCallbackCompletion(structuredClone(delivery.completion), "succeeded", { stores });
+      expect(stores.occurrences.finish.mock.calls).toMatchObject([[{ retainMs }]]);
+    },
+  );
+
+  it("is reported only once a slow store has the record", async () => {
+    const advance = fakeTime();
+    const { delivery, stores } = await deferred();
+    const write = gate();
+    stores.occurrences.finish.mockImplementation(write.work);
+    const fetch = vi.fn(async () => new Response());
+    const reporting = reportCallbackCompletion(delivery.completion, "succeeded", { fetch });
+    await advance(999);
+    expect(fetch).not.toHaveBeenCalled();
+    write.open();
+    await reporting;
+    expect(fetch).toHaveBeenCalledOnce();
+  });
+
   it("is only reported by a copy with no stores", async () => {
     const { delivery, deliver } = await deferred();
     await reportCallbackCompletion(copyOf(delivery.completion), "succeeded");
@@ -200,14 +223,22 @@ describe("a stored completion of version 1", () => {
     ]);
   });
 
-  it.each([{ version: 2 }, { run: "" }, { owner: 7 }, { redeliveryAttempt: "3" }, { retainMs: undefined }])(
-    "changed by %o is reported, touches no store, and throws",
-    async (change) => {
-      const { stores, storeCalls } = setUp();
-      const changed = { ...stored, claims: { ...stored.claims, ...change } };
-      const reporting = reportCallbackCompletion(changed, "succeeded", { stores });
-      await expect(reporting).rejects.toMatchObject({ code: "invalid_completion" });
-      expect([endpoint.statuses(), storeCalls()]).toEqual([["succeeded"], 0]);
-    },
-  );
+  it.each([
+    { version: 2 },
+    { run: "" },
+    { run: "\0occ_1" },
+    { delivery: "dlv_1\0" },
+    { owner: 7 },
+    { redeliveryAttempt: "3" },
+    { strictOnceOnly: "false" },
+    { retainMs: undefined },
+    { retainMs: 0 },
+    { retainMs: 1.5 },
+  ])("changed by %o is reported, touches no store, and throws", async (change) => {
+    const { stores, storeCalls } = setUp();
+    const changed = { ...stored, claims: { ...stored.claims, ...change } };
+    const reporting = reportCallbackCompletion(changed, "succeeded", { stores });
+    await expect(reporting).rejects.toMatchObject({ code: "invalid_completion" });
+    expect([endpoint.statuses(), storeCalls()]).toEqual([["succeeded"], 0]);
+  });
 });

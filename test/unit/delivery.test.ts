@@ -1,5 +1,6 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
+import { createPostgresCallbackStores } from "../../src/stores/postgres.js";
 import { occurrenceId, redelivery, setUp, sign } from "../support/receiver.js";
 
 async function deliveryOf(fields, options) {
@@ -20,6 +21,10 @@ it("gives the handler the envelope's fields and the signed bytes", async () => {
   expect(delivery.signal.aborted).toBe(false);
 });
 
+it.each([undefined, { kind: "new" }])("gives the trigger %j as automatic", async (trigger) => {
+  expect((await deliveryOf({ trigger })).trigger).toEqual({ kind: "automatic" });
+});
+
 it.each([
   [{ attempt: 4 }, {}, occurrenceId],
   [redelivery(4), {}, `${occurrenceId}:r4`],
@@ -27,6 +32,13 @@ it.each([
   [redelivery(4), { strictOnceOnly: true }, occurrenceId],
 ])("for %j under %j the idempotency key is %s", async (fields, options, expected) => {
   expect((await deliveryOf(fields, options)).idempotencyKey).toBe(expected);
+});
+
+it("names its run to finishInTransaction", async () => {
+  const transaction = { query: vi.fn(async () => ({ rows: [{}] })) };
+  const { finishInTransaction } = createPostgresCallbackStores({ client: { query: vi.fn() } });
+  await finishInTransaction(transaction, await deliveryOf({}, { namespace: "billing" }));
+  expect(transaction.query.mock.lastCall[1]).toContain(`run:billing:${occurrenceId}`);
 });
 
 describe("a schema", () => {

@@ -1,3 +1,4 @@
+import { getEventListeners } from "node:events";
 import { expect, it, vi } from "vitest";
 import { redelivery, setUp, startRun } from "../support/receiver.js";
 
@@ -32,4 +33,15 @@ it("rejects with the signal's reason, and leaves the work running", async () => 
   await expect(receiver.receive.drain(controller)).rejects.toBe("out of time");
   run.open();
   expect(await run.answer).toBe("200 handled");
+});
+
+it("leaves no listener on the signal", async () => {
+  const receiver = setUp();
+  const run = await startRun(receiver);
+  const { signal } = new AbortController();
+  const draining = receiver.receive.drain({ signal });
+  run.open();
+  await draining;
+  await new Promise(setImmediate);
+  expect(getEventListeners(signal, "abort")).toEqual([]);
 });

@@ -1,4 +1,4 @@
-import { describe, expect, it, vi } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { deferrable, mockCompletionEndpoint } from "../support/completion.js";
 import { crash, fakeTime, gate, hurry, setUp, stall, startRun } from "../support/receiver.js";
 
@@ -43,6 +43,55 @@ it("counts as lost once it has run out with every renewal failing", async () => 
   expect(run.delivery.signal.aborted).toBe(false);
   await run.advance(1);
   expect(run.delivery.signal.reason.code).toBe("lease_lost");
+});
+
+it("is said to be lost only once, and is still renewed in case nobody took over", async () => {
+  const run = await running();
+  run.renew.mockImplementation(crash);
+  await run.advance(50_000);
+  expect(run.codes().filter((code) => code === "lease_lost")).toHaveLength(1);
+  expect(run.renew).toHaveBeenCalledTimes(5);
+});
+
+it("is not renewed again once the store has refused", async () => {
+  const run = await running();
+  run.renew.mockReturnValue(false);
+  await run.advance(60_000);
+  expect(run.renew).toHaveBeenCalledOnce();
+  expect(run.delivery.signal.reason.code).toBe("lease_lost");
+});
+
+it("is not said to be lost when a renewal is refused after the run has ended", async () => {
+  const run = await running();
+  const renewal = gate();
+  run.renew.mockImplementation(renewal.work);
+  await run.advance(10_000);
+  run.open();
+  await run.answer;
+  renewal.open(false);
+  await run.advance(0);
+  expect(run.codes()).toEqual(["handled"]);
+});
+
+it("works where timers are plain numbers, as on the web", async () => {
+  const advance = fakeTime();
+  const start = setTimeout;
+  const timers = vi.spyOn(globalThis, "setTimeout").mockImplementation((...args) => Number(start(...args)));
+  try {
+    expect(await setUp({ handler: () => advance(60_000) }).deliver()).toBe("200 handled");
+  } finally {
+    timers.mockRestore();
+  }
+});
+
+it("has no timer that keeps the process alive", async () => {
+  const timers = vi.spyOn(globalThis, "setTimeout");
+  onTestFinished(() => timers.mockRestore());
+  const run = await startRun(setUp({ leaseMs: 3 * 12_345 }));
+  const renewal = timers.mock.calls.findIndex(([, delay]) => delay === 12_345);
+  expect(timers.mock.results[renewal].value.hasRef()).toBe(false);
+  run.open();
+  await run.answer;
 });
 
 describe("when worker A has lost it", () => {
@@ -124,6 +173,13 @@ describe("at maxRunMs", () => {
     await run.advance(1000);
     run.open();
     expect([await run.answer, await run.deliver()]).toEqual([answer, retry]);
+  });
+
+  it("there is no last renewal, and a signal taken later has already aborted", async () => {
+    const run = await running({ maxRunMs: 15_000 });
+    await run.advance(60_000);
+    expect(run.renew).toHaveBeenCalledOnce();
+    expect([run.delivery.signal.reason.code, run.codes()]).toEqual(["run_timed_out", ["run_timed_out"]]);
   });
 
   it("nothing happens under strictOnceOnly", async () => {

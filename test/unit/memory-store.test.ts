@@ -50,6 +50,20 @@ describe("a lease", () => {
     expect([renew("x"), claim("x", { owner: "b", redeliveryAttempt: 2 })]).toEqual([false, "claimed"]);
   });
 
+  it("that is unknown is neither renewed nor made by a release", () => {
+    const { claim, release, renew } = open();
+    release("x");
+    expect([renew("x"), claim("x")]).toEqual([false, "claimed"]);
+  });
+
+  it("that was abandoned is forgotten well below the cap", () => {
+    const { clock, claim, renew } = open();
+    claim("x");
+    clock.now = 1000;
+    for (const id of ["a", "b", "c"]) claim(id);
+    expect(renew("x")).toBe(false);
+  });
+
   it("is not shortened by a renewal that lands late", () => {
     const { clock, claim, renew } = open();
     claim("x", { leaseMs: HOUR });
@@ -91,6 +105,36 @@ describe("a finish", () => {
     expect(claim("x")).toBe("finished");
   });
 
+  it("with no claim also outlives the expiry of an earlier one", () => {
+    const { clock, claim, finish, run } = open();
+    finish("x");
+    clock.now = HOUR - 1;
+    finish("x", { redeliveryAttempt: 2 });
+    clock.now = HOUR;
+    run("other");
+    expect(claim("x", { redeliveryAttempt: 2 })).toBe("finished");
+  });
+
+  it("keeps its own retention among others", () => {
+    const { clock, claim, run } = open();
+    const retentions = [2000, 1000, 3000];
+    for (const retainMs of retentions) run(`id${retainMs}`, { retainMs });
+    clock.now = 1000;
+    expect(claim("id1000")).toBe("claimed");
+    clock.now = 2000;
+    expect([claim("id2000"), claim("id3000")]).toEqual(["claimed", "finished"]);
+  });
+
+  it("expires in bounded steps, so that no one claim pays for a backlog", () => {
+    const { clock, claim, run } = open();
+    for (let index = 0; index < 50; index++) run(`id${index}`);
+    clock.now = HOUR;
+    claim("new");
+    // Turning the clock back shows which records are still there.
+    clock.now = 0;
+    expect([claim("id49"), claim("id0")]).toEqual(["finished", "claimed"]);
+  });
+
   it("needs no timer", () => {
     fakeTime();
     open().run("x");
@@ -117,6 +161,11 @@ describe("at the cap", () => {
   it.each([
     ["inside the replay window", 600_000, ({ run }) => run("kept")],
     ["strict", 700_000, ({ run }) => run("kept", { strictOnceOnly: true })],
+    [
+      "strict, then finished again without",
+      700_000,
+      ({ finish }) => [finish("kept", { strictOnceOnly: true }), finish("kept")],
+    ],
     ["leased", 700_000, ({ claim }) => claim("kept", { leaseMs: HOUR })],
     [
       "finished and leased",
@@ -127,7 +176,9 @@ describe("at the cap", () => {
     const store = open(1);
     fill(store);
     store.clock.now = now;
-    expect(() => store.claim("new")).toThrow("maxRecords");
+    expect(() => store.claim("new")).toThrow(
+      expect.objectContaining({ code: "store_unavailable", message: expect.stringContaining("maxRecords") }),
+    );
     expect(store.claim("kept", { owner: "b" })).not.toBe("claimed");
   });
 
@@ -140,6 +191,34 @@ describe("at the cap", () => {
       store[operation](`id${step}`, { strictOnceOnly: true, retainMs: 500, leaseMs: 500 });
     }
     expect(store.claim("last")).toBe("claimed");
+  });
+
+  it("a record that was kept for its lease makes room later", () => {
+    const { clock, claim, run } = open(1);
+    run("kept");
+    claim("kept", { redeliveryAttempt: 2, leaseMs: HOUR });
+    clock.now = 700_000;
+    expect(() => claim("new")).toThrow("maxRecords");
+    clock.now = 3 * HOUR;
+    expect(claim("new")).toBe("claimed");
+  });
+
+  it("a release makes room at once, however many leases there are", () => {
+    const { claim, release } = open(500);
+    for (let index = 0; index < 500; index++) claim(`id${index}`);
+    for (const index of [400, 250, 100]) {
+      release(`id${index}`);
+      expect(claim(`new${index}`)).toBe("claimed");
+    }
+  });
+
+  it("a delivery id past the replay window is dropped", () => {
+    let now = 0;
+    const { replay } = createInMemoryCallbackStores({ now: () => now, maxRecords: 1 });
+    const claim = { id: "old", owner: "a", leaseMs: 1000, retainMs: HOUR };
+    replay.finish(claim);
+    now = 700_000;
+    expect(replay.claim({ ...claim, id: "new" })).toBe("claimed");
   });
 
   it("a receiver answers 503", async () => {

@@ -27,7 +27,7 @@ it.each([404, 408, 409, 429, 500, 503, () => HttpResponse.error()])(
   },
 );
 
-it.each([400, 401, 403, 410, 422])("gives up at once on %i", async (status) => {
+it.each([400, 401, 403, 405, 410, 422])("gives up at once on %i", async (status) => {
   endpoint.answers.push(status);
   await expect(report()).rejects.toMatchObject({
     code: "report_failed",
@@ -41,6 +41,17 @@ it("gives up after six tries", async () => {
   endpoint.answers.push(...Array(10).fill(503));
   await expect(hurry(report())).rejects.toBeInstanceOf(CallbackError);
   expect(endpoint.reports).toHaveLength(6);
+});
+
+it("spreads its tries over about three seconds, and names the last error", async () => {
+  fakeTime();
+  const times = [];
+  const fetch = async () => {
+    times.push(Date.now());
+    throw new TypeError("fetch failed", { cause: { code: "ECONNRESET" } });
+  };
+  await expect(hurry(report({ fetch }))).rejects.toThrow("ECONNRESET");
+  expect(times.map((time) => time - times[0])).toEqual([0, 100, 300, 700, 1500, 3100]);
 });
 
 it.each([302, 307])("follows no %i", async (status) => {
@@ -70,11 +81,12 @@ it.each([
 
 describe("the caller's signal", () => {
   it("stops a report before it is sent", async () => {
-    await expect(report({ signal: AbortSignal.abort("stop") })).rejects.toMatchObject({
+    const fetch = accepting();
+    await expect(report({ fetch, signal: AbortSignal.abort("stop") })).rejects.toMatchObject({
       code: "report_failed",
       cause: "stop",
     });
-    expect(endpoint.reports).toEqual([]);
+    expect(fetch).not.toHaveBeenCalled();
   });
 
   it("stops a report in flight", async () => {
@@ -88,16 +100,20 @@ describe("the caller's signal", () => {
   });
 });
 
-it.each(["http://localhost:1/", "http://127.0.0.1:1/", "http://[::1]:1/"])("may go to %s", async (url) => {
-  const fetch = accepting();
-  await report({ fetch }, { ...completion, url });
-  expect(fetch.mock.calls[0][0]).toBe(url);
-});
+it.each(["http://localhost:1/", "http://127.0.0.1:1/", "http://127.0.0.53:1/", "http://[::1]:1/"])(
+  "may go to %s",
+  async (url) => {
+    const fetch = accepting();
+    await report({ fetch }, { ...completion, url });
+    expect(fetch.mock.calls[0][0]).toBe(url);
+  },
+);
 
 it.each([
   { url: "http://greatwait.example/" },
   { url: "http://127.0.0.1.example/" },
   { url: "http://localhost@greatwait.example/" },
+  { url: "http://notlocalhost/" },
   { url: "ftp://localhost/" },
   { url: "/relative" },
   { token: "two\r\nlines" },
@@ -114,5 +130,10 @@ it("sends nothing for an unknown status", async () => {
   await expect(reportCallbackCompletion(completion, "success")).rejects.toMatchObject({
     code: "invalid_option",
   });
+  expect(endpoint.reports).toEqual([]);
+});
+
+it.each(["fetch", "onEvent"])("sends nothing if %s is not a function", async (option) => {
+  await expect(report({ [option]: {} })).rejects.toMatchObject({ code: "invalid_option" });
   expect(endpoint.reports).toEqual([]);
 });

@@ -48,6 +48,24 @@ describe.each(["replay", "occurrences"])("the %s store", (name) => {
     });
   });
 
+  it("is given four tries at a finish, with growing pauses", async () => {
+    fakeTime();
+    const { deliver, stores } = setUp();
+    const times = [];
+    stores[name].finish.mockImplementation(() => crash(times.push(Date.now())));
+    await hurry(deliver());
+    expect(times.map((time) => time - times[0])).toEqual([0, 200, 1000, 2800]);
+  });
+
+  it("is awaited when its write is the slower of the two", async () => {
+    const { deliver, stores } = setUp();
+    const written = vi.fn();
+    for (const store of Object.values(stores)) store.finish.mockResolvedValue(undefined);
+    stores[name].finish.mockImplementation(() => new Promise(setImmediate).then(written));
+    await deliver();
+    expect(written).toHaveBeenCalledOnce();
+  });
+
   it.each([true, undefined, "OK"])("that answers %j to a claim is not believed", async (answer) => {
     const { deliver, stores } = setUp();
     stores[name].claim.mockReturnValueOnce(answer);
@@ -100,6 +118,39 @@ it.each([
   if (found) stores.occurrences.claim.mockReturnValue(found);
   expect(await deliver()).toBe(answer);
   expect(written).toHaveBeenCalledTimes(found ? 1 : 2);
+});
+
+it("gives a failed claim a moment to be released before the 503", async () => {
+  fakeTime();
+  const { deliver, stores } = setUp();
+  const written = vi.fn();
+  stores.occurrences.claim.mockImplementation(crash);
+  stores.replay.release.mockImplementation(() => new Promise(setImmediate).then(written));
+  expect(await deliver()).toBe("503 store_unavailable");
+  expect(written).toHaveBeenCalledOnce();
+});
+
+it("gives onEvent a store's timeout as store_unavailable", async () => {
+  const { deliver, stores, events } = setUp({ storeTimeoutMs: 1 });
+  stores.replay.claim.mockImplementation(stall);
+  await deliver();
+  expect(events[0].error.code).toBe("store_unavailable");
+});
+
+it("leaves no timer behind when a store answers in time", async () => {
+  fakeTime();
+  const { deliver, stores } = setUp();
+  stores.replay.claim.mockResolvedValue("claimed");
+  expect([await deliver(), vi.getTimerCount()]).toEqual(["200 handled", 0]);
+});
+
+it("sets no timeout on a store that answers synchronously", async () => {
+  fakeTime();
+  const { deliver, stores } = setUp();
+  const timers = [];
+  stores.replay.finish.mockImplementation(() => timers.push(vi.getTimerCount()));
+  await deliver();
+  expect(timers).toEqual([0]);
 });
 
 it("calls a store's methods on the store, so that it may be a class", async () => {
