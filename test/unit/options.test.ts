@@ -43,6 +43,10 @@ it.each([
   expect(() => api.createCallbackReceiver({ ...valid, [option]: value })).toThrow(naming(option));
 });
 
+it("a bad clock for the memory stores throws at construction", () => {
+  expect(() => api.createInMemoryCallbackStores({ now: Date.now() })).toThrow(naming("now"));
+});
+
 it.each([
   ["createCallbackReceiver", "resolveKey"],
   ["createCallbackVerifier", "resolveKey"],
