@@ -1,4 +1,4 @@
-import { CallbackError, type CallbackErrorCode } from "./errors.js";
+import { CallbackError } from "./errors.js";
 
 /** A value, or a promise of one. */
 export type MaybePromise<T> = T | PromiseLike<T>;
@@ -17,14 +17,13 @@ export const systemClock = (): number => Date.now();
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Rejects if a pending result takes over `ms`. A result that is already there costs no timer. */
-export function within<T>(
-  ms: number,
-  result: MaybePromise<T>,
-  code: CallbackErrorCode = "store_unavailable",
-): MaybePromise<T> {
+export function within<T>(ms: number, result: MaybePromise<T>): MaybePromise<T> {
   if (!isPromise(result)) return result;
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new CallbackError(code, `Timed out after ${ms} ms.`)), ms);
+    const timer = setTimeout(
+      () => reject(new CallbackError("store_unavailable", `Timed out after ${ms} ms.`)),
+      ms,
+    );
     Promise.resolve(result)
       .then(resolve, reject)
       .then(() => clearTimeout(timer));

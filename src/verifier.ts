@@ -109,7 +109,7 @@ export function createVerify({
     // 5. Find the key by its id.
     let secret: string;
     try {
-      const key = within(storeTimeoutMs, resolveKey(keyId, nowMs), "keys_unavailable");
+      const key = within(storeTimeoutMs, resolveKey(keyId, nowMs));
       secret = keyText(isPromise(key) ? await key : key);
     } catch (error) {
       // Only our own errors are quoted: another's text could hold a secret.
