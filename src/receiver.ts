@@ -116,7 +116,7 @@ export function createCallbackReceiver<Data = unknown>(
   const draining: (() => void)[] = [];
 
   async function receive(request: CallbackRequest): Promise<CallbackResponse> {
-    const startedAt = performance.now();
+    const startedAt = onEvent === ignore ? 0 : performance.now();
     const ids = {};
     const emit = emitter(onEvent, ids);
     let background: Promise<void> | undefined;

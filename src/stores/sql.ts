@@ -48,7 +48,7 @@ export function creatingTables(
 export const SWEEP_ROWS = 1000;
 
 // Well under SWEEP_ROWS, so that expiry outruns new rows.
-const SWEEP_EVERY_CLAIMS = 250;
+const SWEEP_EVERY_CLAIMS = 500;
 const SWEEP_EVERY_MS = 1000;
 
 /** Makes the test for whether these calls should carry a sweep: the first claim does, then one now and then. */
