@@ -12,6 +12,22 @@ const BARE = "bare `createHmac` and `JSON.parse`";
 const stripe = ({ rawBody, headers }) =>
   readData(Stripe.webhooks.constructEvent(rawBody, headers["stripe-signature"], KEY.secret).data);
 
+/** The least that the whole job could cost: no header checks, leases, expiry, timeouts or answer. */
+function bareWithClaims() {
+  const [deliveryIds, runs] = [new Map(), new Map()];
+  return (delivery) => {
+    const { occurrenceId, data } = bareVerify(delivery);
+    const deliveryId = delivery.headers["callback-delivery-id"];
+    if (deliveryIds.has(deliveryId) || runs.has(occurrenceId)) throw new Error("A duplicate.");
+    const owner = crypto.randomUUID();
+    deliveryIds.set(deliveryId, owner);
+    runs.set(occurrenceId, owner);
+    readData(data);
+    deliveryIds.set(deliveryId, true);
+    runs.set(occurrenceId, true);
+  };
+}
+
 const race = ratios();
 for (const [size, bytes, count, goals] of [
   ["0.4 KB", 400, 20_000, { [STRIPE]: 1.1 }],
@@ -24,6 +40,9 @@ for (const [size, bytes, count, goals] of [
     [STANDARD]: contender("standardwebhooks", standardWebhooks),
     [STRIPE]: contender("stripe", stripe),
     [BARE]: contender("greatwait", (delivery) => readData(bareVerify(delivery).data)),
+    ...(bytes === 400 && {
+      "the same, plus two bare `Map` claims": contender("greatwait", bareWithClaims()),
+    }),
   };
   await race(`\`receive\`, ${size}`, contenders, { [STANDARD]: 1.5, ...goals });
 }
