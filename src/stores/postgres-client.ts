@@ -1,5 +1,4 @@
 import { checkOption } from "../options.js";
-import { ignore } from "../time.js";
 import { describeClient, hasMethods } from "./calls.js";
 import { sharedConnection } from "./transaction.js";
 
@@ -37,16 +36,36 @@ export function queryOf(client: PostgresClient, name: string): Query {
 }
 
 interface Connection {
+  /** postgres.js's. */
+  options?: { max?: number };
   /** pg's: "I" when idle. */
   getTransactionStatus(): string | null;
   /** PGlite's. */
   isInTransaction(): boolean;
 }
 
+/** Lets at most `limit` statements be under way. The rest wait their turn. */
+function atMost(limit: number, query: Query): Query {
+  const waiting: (() => void)[] = [];
+  let free = limit;
+  return async (text, values) => {
+    if (free-- <= 0) await new Promise<void>((turn) => waiting.push(turn));
+    try {
+      return await query(text, values);
+    } finally {
+      free++;
+      waiting.shift()?.();
+    }
+  };
+}
+
 /** Like `queryOf`, but on a lone connection a statement that meets an open transaction fails. */
 export function storeQueryOf(client: PostgresClient): Query {
   const query = queryOf(client, "client");
   const connection = client as unknown as Connection;
+
+  // Past its pool's size postgres.js pipelines statements on a busy connection, which hangs behind PgBouncer.
+  if (hasMethods(client, "unsafe")) return atMost(connection.options?.max || Infinity, query);
 
   // Only afterwards: PGlite holds a statement back during `transaction()`, but not after a plain BEGIN.
   if (hasMethods(client, "isInTransaction")) {
@@ -66,16 +85,11 @@ export function storeQueryOf(client: PostgresClient): Query {
     if (status === "T" || status === "E") throw joinedTransaction();
   };
   // One statement at a time, so that the status is that of the moment.
-  let previous: Promise<unknown> | undefined;
-  return (text, values) => {
-    const result = Promise.resolve(previous).then(async () => {
-      checkIdle();
-      const rows = await query(text, values);
-      // A BEGIN may have been queued ahead of the statement.
-      checkIdle();
-      return rows;
-    });
-    previous = result.catch(ignore);
-    return result;
-  };
+  return atMost(1, async (text, values) => {
+    checkIdle();
+    const rows = await query(text, values);
+    // A BEGIN may have been queued ahead of the statement.
+    checkIdle();
+    return rows;
+  });
 }

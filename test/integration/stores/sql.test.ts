@@ -74,6 +74,16 @@ describe.each([
     expect([await sweep(), await count("claims_v1")]).toEqual(["finished", 2]);
   });
 
+  it("takes a burst of more batches than it has connections", async () => {
+    const { stores, count } = await setUp();
+    for (const round of [1, 2, 3]) {
+      await Promise.all(
+        Array.from({ length: 2000 }, (_, id) => stores.replay.finish(claimOn(`${round}:${id}`))),
+      );
+    }
+    expect(await count("claims_v1")).toBe(6000);
+  });
+
   it("forgets an expired finish that no sweep has reached", async () => {
     const { stores } = await setUp();
     const first = claimOn("a", { retainMs: 1 });
