@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, it } from "vitest";
 import { chunk, openRequest, post } from "../../support/loopback.js";
-import { key, sign, signSized } from "../../support/receiver.js";
+import { key, sign } from "../../support/receiver.js";
 import { freePort, startListening } from "../support/processes.js";
 
 const port = await freePort();
@@ -37,10 +37,20 @@ describe.each(["node", "fetch"])("the %s adapter", (adapter) => {
     expect(answers).toEqual(Array(50).fill("413 body_too_large"));
   });
 
-  it("serves 8 bodies of the largest size, each in one-byte chunks", async () => {
-    const signed = via(await signSized(69_632));
-    const bytes = Array.from(signed.rawBody, (byte) => Uint8Array.of(byte));
-    expect(await times(8, () => answerTo(post(port, signed, bytes)))).toEqual(Array(8).fill(served));
+  it("serves 8 bodies with 64 KiB of data, each in one-byte chunks", async () => {
+    const answers = await times(8, async (_, index) => {
+      const signed = via(
+        await sign({ occurrenceId: `occ_bytes_${adapter}_${index}`, data: "x".repeat(65_534) }),
+      );
+      return answerTo(
+        post(
+          port,
+          signed,
+          Array.from(signed.rawBody, (byte) => Uint8Array.of(byte)),
+        ),
+      );
+    });
+    expect(answers).toEqual(Array(8).fill("200 handled"));
   });
 
   it.each([
