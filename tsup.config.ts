@@ -3,10 +3,10 @@ import { defineConfig, type Options } from "tsup";
 const library: Options = {
   entry: {
     index: "src/index.ts",
-    sqlite: "src/stores/sqlite.ts",
-    d1: "src/stores/d1.ts",
-    postgres: "src/stores/postgres.ts",
-    redis: "src/stores/redis.ts",
+    sqlite: "src/stores/sqlite/index.ts",
+    d1: "src/stores/d1/index.ts",
+    postgres: "src/stores/postgres/index.ts",
+    redis: "src/stores/redis/index.ts",
     testing: "src/testing/index.ts",
   },
   format: ["esm", "cjs"],

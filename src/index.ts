@@ -7,29 +7,7 @@ export {
 export { createNodeCallbackMiddleware, type NodeCallbackResponse } from "./adapters/node.js";
 export type { NodeCallbackRequest } from "./adapters/node-body.js";
 export { type CallbackBodySource, readExactCallbackBody } from "./adapters/read-body.js";
-export type { CallbackRawBody } from "./body.js";
-export { type CallbackCompletionOptions, reportCallbackCompletion } from "./completion.js";
-export type { CallbackCompletion } from "./completion-format.js";
-export type { CallbackDelivery } from "./delivery.js";
-export { CallbackError, type CallbackErrorCode } from "./errors.js";
-export type { CallbackEvent, CallbackFaultCode } from "./events.js";
-export {
-  type CallbackKey,
-  type CallbackKeyResolver,
-  type CallbackKeys,
-  createRotatingCallbackKeyResolver,
-} from "./keys.js";
-export type { CallbackEnvelope, CallbackTrigger } from "./protocol/envelope.js";
-export type { CallbackHeaders } from "./protocol/headers.js";
-export type { CallbackOutcomeCode, CallbackResponse } from "./protocol/outcomes.js";
-export type { CallbackCompletionStatus } from "./protocol/report.js";
-export {
-  type CallbackReceive,
-  type CallbackReceiver,
-  type CallbackReceiverOptions,
-  createCallbackReceiver,
-} from "./receiver.js";
-export type { CallbackSchema } from "./schema.js";
+export type { CallbackCompletion } from "./claims/completion.js";
 export type {
   CallbackStores,
   Claim,
@@ -37,11 +15,33 @@ export type {
   OccurrenceStore,
   ReplayStore,
   RunClaim,
-} from "./stores/interfaces.js";
-export { createInMemoryCallbackStores, type InMemoryCallbackStoresOptions } from "./stores/memory.js";
+} from "./claims/stores.js";
+export type { CallbackRawBody } from "./protocol/body.js";
+export type { CallbackEnvelope, CallbackTrigger } from "./protocol/envelope.js";
+export type { CallbackHeaders } from "./protocol/headers.js";
+export {
+  type CallbackKey,
+  type CallbackKeyResolver,
+  type CallbackKeys,
+  createRotatingCallbackKeyResolver,
+} from "./protocol/keys.js";
+export type { CallbackOutcomeCode, CallbackResponse } from "./protocol/outcomes.js";
+export type { CallbackCompletionStatus } from "./protocol/report.js";
+export {
+  type CallbackReceive,
+  type CallbackReceiver,
+  type CallbackReceiverOptions,
+  createCallbackReceiver,
+} from "./receiver/receiver.js";
 export {
   type CallbackRequest,
   type CallbackVerification,
   type CallbackVerifierOptions,
   createCallbackVerifier,
-} from "./verifier.js";
+} from "./receiver/verifier.js";
+export type { CallbackDelivery } from "./run/delivery.js";
+export { type CallbackCompletionOptions, reportCallbackCompletion } from "./run/report-completion.js";
+export type { CallbackSchema } from "./run/schema.js";
+export { createInMemoryCallbackStores, type InMemoryCallbackStoresOptions } from "./stores/memory/index.js";
+export { CallbackError, type CallbackErrorCode } from "./support/errors.js";
+export type { CallbackEvent, CallbackFaultCode } from "./support/events.js";

@@ -1,6 +1,6 @@
-import { checkFunctions } from "../options.js";
 import { responseFor } from "../protocol/outcomes.js";
-import type { CallbackReceive } from "../receiver.js";
+import type { CallbackReceive } from "../receiver/receiver.js";
+import { checkFunctions } from "../support/options.js";
 
 /** Makes a `receive` that always answers. A receiver does, but a user's wrapper might throw or give nothing. */
 export function neverRejecting(receive: CallbackReceive): CallbackReceive {

@@ -1,4 +1,4 @@
-import { checkSize, exactBytes } from "../body.js";
+import { checkSize, exactBytes } from "../protocol/body.js";
 
 /** The most of a refused body that is read and thrown away, so that its sender gets the answer. */
 export const DISCARD_BYTES = 2 ** 23;

@@ -1,6 +1,6 @@
-import { checkFunctions } from "../options.js";
-import type { CallbackReceive } from "../receiver.js";
-import type { CallbackRequest } from "../verifier.js";
+import type { CallbackReceive } from "../receiver/receiver.js";
+import type { CallbackRequest } from "../receiver/verifier.js";
+import { checkFunctions } from "../support/options.js";
 import { neverRejecting } from "./answer.js";
 import { readRequest } from "./web-body.js";
 

@@ -1,5 +1,5 @@
-import { bodyAlreadyRead, checkSize } from "../body.js";
-import type { CallbackReceive } from "../receiver.js";
+import { bodyAlreadyRead, checkSize } from "../protocol/body.js";
+import type { CallbackReceive } from "../receiver/receiver.js";
 import { neverRejecting } from "./answer.js";
 
 /** The part of an API Gateway (v1 or v2), function URL or ALB event that is used here. */

@@ -1,4 +1,4 @@
-import { bodyAlreadyRead, bodyError, checkSize, exactBytes } from "../body.js";
+import { bodyAlreadyRead, bodyError, checkSize, exactBytes } from "../protocol/body.js";
 import { collector } from "./collector.js";
 
 /** The part of a `node:http`, `node:http2` or Express request that is used here. */

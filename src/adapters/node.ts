@@ -1,5 +1,5 @@
-import type { CallbackReceive } from "../receiver.js";
-import { turnEnd } from "../turn.js";
+import type { CallbackReceive } from "../receiver/receiver.js";
+import { turnEnd } from "../support/turn.js";
 import { neverRejecting } from "./answer.js";
 import { DISCARD_BYTES, DISCARD_MS } from "./collector.js";
 import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";

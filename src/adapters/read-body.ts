@@ -1,5 +1,5 @@
-import { bodyAlreadyRead, bodyError, MAX_BODY_BYTES } from "../body.js";
-import { checkNumbers } from "../options.js";
+import { bodyAlreadyRead, bodyError, MAX_BODY_BYTES } from "../protocol/body.js";
+import { checkNumbers } from "../support/options.js";
 import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";
 import { readChunks, readRequest } from "./web-body.js";
 

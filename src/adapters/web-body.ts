@@ -1,5 +1,5 @@
-import { bodyAlreadyRead } from "../body.js";
-import { ignore, waitUpTo } from "../time.js";
+import { bodyAlreadyRead } from "../protocol/body.js";
+import { ignore, waitUpTo } from "../support/time.js";
 import { collector, DISCARD_BYTES, DISCARD_MS } from "./collector.js";
 
 /** A source of chunks, in the shape of a web stream's reader. */

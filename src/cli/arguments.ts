@@ -1,11 +1,11 @@
 import { parseArgs } from "node:util";
-import { keyText } from "../keys.js";
-import { checkOption } from "../options.js";
 import { isAttempt } from "../protocol/envelope.js";
-import { checkKeyId, checkOccurrenceId } from "../testing/limits.js";
-import { randomId } from "../testing/sign.js";
-import type { TestKey } from "../testing/signing-keys.js";
-import { type Endpoint, readMethod, readUrl } from "../testing/transport.js";
+import { keyText } from "../protocol/keys.js";
+import { checkOption } from "../support/options.js";
+import { checkKeyId, checkOccurrenceId } from "../testing/sender/limits.js";
+import { randomId } from "../testing/sender/sign.js";
+import type { TestKey } from "../testing/sender/signing-keys.js";
+import { type Endpoint, readMethod, readUrl } from "../testing/sender/transport.js";
 import type { SendOptions } from "./send.js";
 
 const SEND_OPTIONS = {

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { ignore } from "../time.js";
+import { ignore } from "../support/time.js";
 import { main } from "./main.js";
 
 // A closed pipe, as after `| head`, is no reason for a stack trace.

@@ -1,9 +1,9 @@
-import { MAX_BODY_BYTES } from "../body.js";
-import { checkOption } from "../options.js";
-import { createClock } from "../testing/clock.js";
-import { openCompletion } from "../testing/completion-endpoint.js";
-import { randomId } from "../testing/sign.js";
-import { verdictOn } from "../testing/verdict.js";
+import { MAX_BODY_BYTES } from "../protocol/body.js";
+import { checkOption } from "../support/options.js";
+import { createClock } from "../testing/sender/clock.js";
+import { openCompletion } from "../testing/sender/completion-endpoint.js";
+import { randomId } from "../testing/sender/sign.js";
+import { verdictOn } from "../testing/sender/verdict.js";
 import type { Context, Result } from "./command.js";
 import { checkReached, type Exchange, exchange, exchangeLarge, signWithData } from "./exchange.js";
 import { createProbes, type Probe } from "./probes.js";

@@ -1,5 +1,5 @@
-import type { TestKey } from "../testing/signing-keys.js";
-import type { Endpoint } from "../testing/transport.js";
+import type { TestKey } from "../testing/sender/signing-keys.js";
+import type { Endpoint } from "../testing/sender/transport.js";
 
 /** What `send` and `check` both work with. */
 export interface Context {

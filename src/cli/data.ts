@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";
 import { readExactCallbackBody } from "../adapters/read-body.js";
-import { type CallbackError, nameOf } from "../errors.js";
-import { checkDataSize, MAX_DATA_BYTES } from "../testing/limits.js";
+import { type CallbackError, nameOf } from "../support/errors.js";
+import { checkDataSize, MAX_DATA_BYTES } from "../testing/sender/limits.js";
 
 // Room for a byte-order mark and blank lines around the largest value.
 const MAX_FILE_BYTES = MAX_DATA_BYTES + 1024;

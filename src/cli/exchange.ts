@@ -1,8 +1,13 @@
-import { nameOf } from "../errors.js";
 import type { CallbackResponse } from "../protocol/outcomes.js";
-import { randomId, type SignCallbackOptions, type SignedCallback, signCallback } from "../testing/sign.js";
-import { type Endpoint, transmit } from "../testing/transport.js";
-import { sleep } from "../time.js";
+import { nameOf } from "../support/errors.js";
+import { sleep } from "../support/time.js";
+import {
+  randomId,
+  type SignCallbackOptions,
+  type SignedCallback,
+  signCallback,
+} from "../testing/sender/sign.js";
+import { type Endpoint, transmit } from "../testing/sender/transport.js";
 
 /** An answer, or why there was none. */
 export type Exchange =

@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
 import manifest from "../../package.json" with { type: "json" };
-import { keyText } from "../keys.js";
-import { ignore } from "../time.js";
+import { keyText } from "../protocol/keys.js";
+import { ignore } from "../support/time.js";
 import { parseCommandLine, readCommand, readEnvironmentKey, readSendOptions } from "./arguments.js";
 import { check } from "./check.js";
 import type { Context, Result } from "./command.js";

@@ -1,8 +1,8 @@
 import { HEADER_NAMES } from "../protocol/headers.js";
 import { TOLERANCE_MS } from "../protocol/timestamp.js";
-import { byteLength, MAX_DATA_BYTES } from "../testing/limits.js";
-import { randomId, type SignCallbackOptions, type SignedCallback } from "../testing/sign.js";
-import { isSuccess } from "../testing/verdict.js";
+import { byteLength, MAX_DATA_BYTES } from "../testing/sender/limits.js";
+import { randomId, type SignCallbackOptions, type SignedCallback } from "../testing/sender/sign.js";
+import { isSuccess } from "../testing/sender/verdict.js";
 
 /** The statuses that pass a check. */
 export interface Expectation {

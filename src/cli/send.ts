@@ -1,8 +1,8 @@
 import type { CallbackTrigger } from "../protocol/envelope.js";
-import { createClock } from "../testing/clock.js";
-import { openCompletion } from "../testing/completion-endpoint.js";
-import { randomId } from "../testing/sign.js";
-import { isDocumented, type Verdict, verdictOn } from "../testing/verdict.js";
+import { createClock } from "../testing/sender/clock.js";
+import { openCompletion } from "../testing/sender/completion-endpoint.js";
+import { randomId } from "../testing/sender/sign.js";
+import { isDocumented, type Verdict, verdictOn } from "../testing/sender/verdict.js";
 import type { Context, Result } from "./command.js";
 import { checkReached, exchange, signWithData } from "./exchange.js";
 import { quotable } from "./output.js";

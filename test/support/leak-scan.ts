@@ -29,13 +29,13 @@ vi.mock("../../src/protocol/outcomes.js", async (load) => {
   return { ...real, responseFor: (code) => scan.keep(real.responseFor(code)) };
 });
 
-vi.mock("../../src/events.js", async (load) => {
+vi.mock("../../src/support/events.js", async (load) => {
   const real = await load();
   const keeping = (emit) => (event) => emit(scan.keep(event));
   return { ...real, emitter: (...args) => keeping(real.emitter(...args)) };
 });
 
-vi.mock("../../src/errors.js", async (load) => {
+vi.mock("../../src/support/errors.js", async (load) => {
   const real = await load();
   const construct = (target, args) => scan.keep(new target(...args));
   return { ...real, CallbackError: new Proxy(real.CallbackError, { construct }) };

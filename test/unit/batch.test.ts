@@ -1,5 +1,5 @@
 import { afterEach, expect, it, vi } from "vitest";
-import { batched } from "../../src/stores/batch.js";
+import { batched } from "../../src/stores/shared/batch.js";
 
 afterEach(() => vi.unstubAllGlobals());
 

@@ -1,6 +1,6 @@
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
-import { createPostgresCallbackStores } from "../../src/stores/postgres.js";
+import { createPostgresCallbackStores } from "../../src/stores/postgres/index.js";
 import { occurrenceId, redelivery, setUp, sign } from "../support/receiver.js";
 
 async function deliveryOf(fields, options) {

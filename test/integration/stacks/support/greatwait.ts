@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { randomId, signCallback } from "../../../../src/testing/sign.js";
+import { randomId, signCallback } from "../../../../src/testing/sender/sign.js";
 import { until } from "../../support/processes.js";
 
 export const KEY = { id: "key_current", secret: "the current secret" };
