@@ -1,12 +1,26 @@
+import { existsSync } from "node:fs";
 import { defineConfig, type Options } from "tsup";
+
+// Each store's subpath, and its folder under src/stores.
+const stores = {
+  d1: "d1",
+  dynamodb: "dynamodb",
+  mongodb: "mongodb",
+  mysql: "mysql",
+  orm: "orm",
+  postgres: "postgres",
+  redis: "redis",
+  sqlite: "sqlite",
+  stores: "record",
+};
+const storeEntries = Object.entries(stores)
+  .map(([name, folder]) => [name, `src/stores/${folder}/index.ts`])
+  .filter(([, path]) => existsSync(path));
 
 const library: Options = {
   entry: {
     index: "src/index.ts",
-    sqlite: "src/stores/sqlite/index.ts",
-    d1: "src/stores/d1/index.ts",
-    postgres: "src/stores/postgres/index.ts",
-    redis: "src/stores/redis/index.ts",
+    ...Object.fromEntries(storeEntries),
     testing: "src/testing/index.ts",
   },
   format: ["esm", "cjs"],

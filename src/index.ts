@@ -43,5 +43,7 @@ export type { CallbackDelivery } from "./run/delivery.js";
 export { type CallbackCompletionOptions, reportCallbackCompletion } from "./run/report-completion.js";
 export type { CallbackSchema } from "./run/schema.js";
 export { createInMemoryCallbackStores, type InMemoryCallbackStoresOptions } from "./stores/memory/index.js";
+export type { CallbackInspection, CallbackLease, CallbackRunning } from "./stores/shared/inspect.js";
+export type { InspectableCallbackStores, ListableCallbackStores } from "./stores/shared/stores.js";
 export { CallbackError, type CallbackErrorCode } from "./support/errors.js";
 export type { CallbackEvent, CallbackFaultCode } from "./support/events.js";

@@ -1,3 +1,4 @@
+import { checkOption } from "../support/options.js";
 import type { Outcome } from "./outcomes.js";
 import { parseInstant } from "./timestamp.js";
 
@@ -29,6 +30,14 @@ type FiveValues = [
 
 /** A delivery or occurrence id. It has no dot, so the signed message splits one way only. */
 export const ID = /^[\w-]{1,200}$/;
+
+/** An occurrence id that a person gave, without the space that pasting leaves around it. */
+export function readOccurrenceId(given: unknown): string {
+  const id = typeof given === "string" ? given.trim() : "";
+  checkOption(ID.test(id), "occurrenceId", "1 to 200 letters, digits, underscores and hyphens");
+  return id;
+}
+
 /** A key id: visible ASCII, with no comma. */
 export const KEY_ID = /^[!-+\--~]{1,200}$/;
 const SIGNATURE = /^v1=[0-9a-f]{64}$/;

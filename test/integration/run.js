@@ -9,10 +9,14 @@ import { nodeBinary } from "./support/programs.js";
 const [major, minor] = process.versions.node.split(".").map(Number);
 const node = major > 22 || (major === 22 && minor >= 13) ? process.execPath : nodeBinary("24");
 
-const here = join(ROOT, "test", "integration");
-for (const name of readdirSync(here)) {
-  if (existsSync(join(here, name, "package-lock.json"))) installNested(nodeBinary("24"), join(here, name));
+function installPackagesUnder(folder) {
+  if (existsSync(join(folder, "package-lock.json"))) installNested(nodeBinary("24"), folder);
+  for (const entry of readdirSync(folder, { withFileTypes: true })) {
+    if (entry.isDirectory() && entry.name !== "node_modules") installPackagesUnder(join(folder, entry.name));
+  }
 }
+
+installPackagesUnder(join(ROOT, "test", "integration"));
 runWith(node, "npm", ["run", "--silent", "prepare"]);
 runWith(node, "node", [
   "node_modules/vitest/vitest.mjs",

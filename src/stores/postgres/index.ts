@@ -1,6 +1,6 @@
 import type { CallbackStores } from "../../claims/stores.js";
 import { batched } from "../shared/batch.js";
-import { answersFrom, type Call, durationOf, storesOn } from "../shared/calls.js";
+import { type Answer, answersFrom, type Call, durationOf, storesOn } from "../shared/calls.js";
 import { creatingTables, type SqlStoreOptions, sweepPacer } from "../shared/sql.js";
 import {
   type CallbackRunReference,
@@ -77,7 +77,7 @@ export function createPostgresCallbackStores(options: PostgresCallbackStoresOpti
 
   return {
     // One operation to a statement, so that each takes its row locks in a single ordered pass.
-    ...storesOn(batched(send, { laneOf: (call) => call.operation, maxCalls: MAX_CALLS })),
+    ...storesOn(batched<Answer>(send, { laneOf: (call) => call.operation, maxCalls: MAX_CALLS })),
     async finishInTransaction(transaction, run) {
       const inTransaction = queryOf(transaction, "transaction");
       const { id, retainMs, redeliveryAttempt, strictOnceOnly } = commitCall(run);

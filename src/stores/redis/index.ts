@@ -2,7 +2,7 @@ import type { CallbackStores } from "../../claims/stores.js";
 import { toHex } from "../../protocol/signature.js";
 import { checkOption } from "../../support/options.js";
 import { batched, type SendBatch } from "../shared/batch.js";
-import { answersFrom, type Call, durationOf, storesOn } from "../shared/calls.js";
+import { type Answer, answersFrom, type Call, durationOf, storesOn } from "../shared/calls.js";
 import { connectionOf, type RedisClient } from "./client.js";
 import { SCRIPT } from "./script.js";
 
@@ -55,7 +55,7 @@ export function createRedisCallbackStores(options: RedisCallbackStoresOptions): 
     }
   }
 
-  const send: SendBatch = async (calls) => {
+  const send: SendBatch<Answer> = async (calls) => {
     try {
       const reply = `${await runScript(calls)}`;
       return answersFrom(reply.slice(0, calls.length), `Redis refused the call:${reply.slice(calls.length)}`);

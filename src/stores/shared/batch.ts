@@ -1,12 +1,13 @@
+import type { Call, Reply } from "../../claims/backend.js";
+import { CallbackError } from "../../support/errors.js";
 import { perTurn, turnEnd } from "../../support/turn.js";
-import type { Answer, Call } from "./calls.js";
 
-/** Applies calls with distinct ids in one round trip, and gives each one's answer or error in order. */
-export type SendBatch = (calls: Call[]) => Promise<(Answer | Error)[]>;
+/** Applies calls with distinct ids in one round trip, and gives each one's reply or error in order. */
+export type SendBatch<Result = Reply> = (calls: Call[]) => Promise<(Result | Error)[]>;
 
-interface Waiting {
+interface Waiting<Result> {
   call: Call;
-  resolve(answer: Answer): void;
+  resolve(result: Result): void;
   reject(error: unknown): void;
 }
 
@@ -19,26 +20,27 @@ export interface Batching {
 }
 
 /** Lets the calls of one event-loop turn share a round trip. */
-export function batched(
-  send: SendBatch,
+export function batched<Result = Reply>(
+  send: SendBatch<Result>,
   { laneOf = () => "", maxCalls = 256 }: Batching = {},
-): (call: Call) => Promise<Answer> {
+): (call: Call) => Promise<Result> {
   const endOfTurn = turnEnd();
 
-  async function sendBatch(batch: Waiting[]): Promise<void> {
+  async function sendBatch(batch: Waiting<Result>[]): Promise<void> {
     try {
-      const answers = await send(batch.map(({ call }) => call));
+      const results = await send(batch.map(({ call }) => call));
       batch.forEach(({ resolve, reject }, index) => {
-        const answer = answers[index];
-        if (typeof answer === "string") resolve(answer);
-        else reject(answer);
+        const result = results[index] ?? new CallbackError("store_unavailable", "The store gave no reply.");
+        // By tag, because `instanceof` fails across realms, as under Jest.
+        if (Object.prototype.toString.call(result) === "[object Error]") reject(result);
+        else resolve(result as Result);
       });
     } catch (error) {
       for (const { reject } of batch) reject(error);
     }
   }
 
-  async function sendLane(waiting: Waiting[]): Promise<unknown> {
+  async function sendLane(waiting: Waiting<Result>[]): Promise<unknown> {
     const sent = [];
     for (let start = 0; start < waiting.length; start += maxCalls) {
       if (start) await endOfTurn();
@@ -48,15 +50,17 @@ export function batched(
   }
 
   /** A second call for an id waits for the next round: one statement cannot change a row twice. */
-  async function sendRound(waiting: Waiting[]): Promise<void> {
+  async function sendRound(waiting: Waiting<Result>[]): Promise<void> {
     const ids = new Set<string>();
-    const lanes = new Map<string, Waiting[]>();
-    const later: Waiting[] = [];
+    const lanes = new Map<string, Waiting<Result>[]>();
+    const later: Waiting<Result>[] = [];
     for (const entry of waiting) {
+      const { id, deliveryId = id } = entry.call;
       const lane = laneOf(entry.call);
       if (!lanes.has(lane)) lanes.set(lane, []);
-      (ids.has(entry.call.id) ? later : lanes.get(lane))?.push(entry);
-      ids.add(entry.call.id);
+      if (ids.has(id) || ids.has(deliveryId)) later.push(entry);
+      else lanes.get(lane)?.push(entry);
+      ids.add(id).add(deliveryId);
     }
     await Promise.all(Array.from(lanes.values(), sendLane));
     if (later.length) sendRound(later);

@@ -1,5 +1,5 @@
+import type { Call } from "../../claims/backend.js";
 import { checkBoolean, checkOption } from "../../support/options.js";
-import type { Call } from "./calls.js";
 
 /** The option that every SQL store, and its exported schema, takes. */
 export interface SqlSchemaOptions {

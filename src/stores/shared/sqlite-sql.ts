@@ -14,7 +14,7 @@ const NOW = "round((julianday('now') - 2440587.5) * 86400000)";
 /** Turns each `$field` into a placeholder for that field of a call. */
 function statement(text: string): Statement {
   const fields = Array.from(text.matchAll(/\$(\w+)/g), ([, field]) => field as keyof Call);
-  const bindable = (value: Call[keyof Call]) => (typeof value === "boolean" ? Number(value) : value);
+  const bindable = (value: Call[keyof Call]) => (typeof value === "boolean" ? Number(value) : (value ?? ""));
   return { sql: text.replace(/\$\w+/g, "?"), values: (call) => fields.map((field) => bindable(call[field])) };
 }
 

@@ -1,13 +1,13 @@
+import { type Backend, type Call, callFor } from "../../claims/backend.js";
 import { type CallbackCompletion, readClaims } from "../../claims/completion.js";
 import { type CallbackDelivery, runOf } from "../../run/delivery.js";
 import { CallbackError } from "../../support/errors.js";
-import { type Call, callFor } from "./calls.js";
 
 /** Names a run for `finishInTransaction`: its delivery, its completion, or a JSON copy of that. */
 export type CallbackRunReference = CallbackDelivery | CallbackCompletion | undefined;
 
 /** The call that records a run. It has no owner, so the lease stays with the handler until that ends. */
-export function commitCall(reference: CallbackRunReference): Call {
+export function commitCall(reference: CallbackRunReference, _witness?: Backend): Call {
   const claim = runOf(reference)?.claim ?? readClaims(Object(reference).claims).run;
   return { ...callFor("finish", "run", claim), owner: "" };
 }

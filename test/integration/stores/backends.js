@@ -1,46 +1,25 @@
-// Each server that the stores support, with the clients that are tested on it.
-import { rmSync } from "node:fs";
-import { join } from "node:path";
-import {
-  scratchFolder,
-  startCluster,
-  startPgBouncer,
-  startPostgres,
-  startRedis,
-  startSentinel,
-} from "../support/servers.js";
+// Gathers the `backend.js` of each folder here: the servers that the stores support, and their clients.
+// Drivers load on demand, as not every Node can load each.
+import { existsSync, readdirSync } from "node:fs";
 
-/** A server in front of another. Faults hit the one behind. */
-const inFrontOf = (startBack, startFront) => async () => {
-  const back = await startBack();
-  const front = await startFront(back);
-  return { ...back, port: front.port, stop: () => front.stop().then(back.stop) };
-};
+const files = readdirSync(new URL(".", import.meta.url))
+  .map((name) => new URL(`./${name}/backend.js`, import.meta.url))
+  .filter((file) => existsSync(file));
+const modules = await Promise.all(files.map((file) => import(file.href)));
+const gather = (name) => Object.assign({}, ...modules.map((module) => module[name]));
 
-async function sqliteFile() {
-  const folder = scratchFolder();
-  const path = join(folder, "stores.db");
-  const database = new (process.getBuiltinModule("node:sqlite").DatabaseSync)(path);
-  database.exec("PRAGMA journal_mode = WAL");
-  database.close();
-  return { path, stop: () => rmSync(folder, { recursive: true }) };
-}
+/** By name: `{ start, drivers, sql }`, where `sql` says that it can record a run in a user's transaction. */
+export const BACKENDS = gather("BACKENDS");
 
-/** By name: how to start it, its drivers, and whether it has `finishInTransaction`. */
-export const BACKENDS = {
-  PostgreSQL: { start: startPostgres, drivers: ["pg", "postgres.js"], sql: true },
-  PgBouncer: { start: inFrontOf(startPostgres, startPgBouncer), drivers: ["pg", "postgres.js"], sql: true },
-  SQLite: { start: sqliteFile, drivers: ["node:sqlite", "better-sqlite3"], sql: true },
-  Redis: {
-    start: startRedis,
-    drivers: ["node-redis", "ioredis", "ioredis with a keyPrefix", "node-redis pool"],
-  },
-  Valkey: { start: () => startRedis({ name: "valkey-server" }), drivers: ["ioredis", "node-redis"] },
-  "Redis Cluster": { start: startCluster, drivers: ["node-redis cluster", "ioredis cluster"] },
-  "Redis Sentinel": { start: inFrontOf(startRedis, startSentinel), drivers: ["node-redis sentinel"] },
-};
+const DRIVERS = gather("DRIVERS");
 
 let prefixes = 0;
 
-/** Describes stores on a server, under a prefix that nothing has used. */
+/** Describes stores on a server, under a prefix that nothing has used. A child process can be handed it. */
 export const specFor = ({ port, path }, driver) => ({ driver, port, path, prefix: `t${++prefixes}_` });
+
+/**
+ * Opens the built package's stores, as `{ client, stores, close }`. With transactions there is also
+ * `commit(run, id)`, and either a SQL `query` or `createEffects()` and `effects()`.
+ */
+export const openStores = (spec) => DRIVERS[spec.driver](spec);

@@ -7,7 +7,7 @@ import { signCallback } from "../../../dist/testing.js";
 import { start } from "../support/processes.js";
 import { nodeBinary } from "../support/programs.js";
 import { scratchFolder } from "../support/servers.js";
-import { openStores } from "./clients.js";
+import { openStores } from "./backends.js";
 
 const key = { id: "key_fleet", secret: "fleet-test-secret" };
 const WORKER = fileURLToPath(new URL("worker.js", import.meta.url));
@@ -31,7 +31,7 @@ export async function createFleet(spec, settings = {}) {
   const needsNewNode = spec.driver === "better-sqlite3";
   const admin =
     settings.transactional && (await openStores(needsNewNode ? { ...spec, driver: "node:sqlite" } : spec));
-  if (admin) await admin.query(`CREATE TABLE ${spec.prefix}effects (id text)`);
+  if (admin) await (admin.createEffects?.() ?? admin.query(`CREATE TABLE ${spec.prefix}effects (id text)`));
 
   return {
     async startWorker(fault) {
@@ -54,10 +54,11 @@ export async function createFleet(spec, settings = {}) {
     },
 
     /** The occurrence id of every effect, repeats included. */
-    effects: async () =>
-      admin
-        ? (await admin.query(`SELECT id FROM ${spec.prefix}effects`)).map(({ id }) => id)
-        : readFileSync(log, "utf8").split("\n").slice(0, -1),
+    async effects() {
+      if (!admin) return readFileSync(log, "utf8").split("\n").slice(0, -1);
+      if (admin.effects) return admin.effects();
+      return (await admin.query(`SELECT id FROM ${spec.prefix}effects`)).map(({ id }) => id);
+    },
 
     async stop() {
       await Promise.all(processes.map((worker) => worker.stop()));

@@ -2,8 +2,7 @@
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { createCallbackReceiver } from "../../../dist/index.js";
 import { signCallback } from "../../../dist/testing.js";
-import { specFor } from "./backends.js";
-import { openStores } from "./clients.js";
+import { openStores, specFor } from "./backends.js";
 
 /** Runs a server for the enclosing suite. The object is filled in before the first test. */
 export function useServer(startServer) {

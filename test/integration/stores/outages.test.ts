@@ -3,8 +3,8 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { until } from "../support/processes.js";
 import { redisCommand } from "../support/servers.js";
 import { BACKENDS } from "./backends.js";
-import { openPool } from "./clients.js";
 import { receiverOn, useServer, useStores } from "./harness.js";
+import { openPool } from "./postgres/backend.js";
 
 // Each fault starts, and gives the function that ends it.
 async function down(server) {

@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createCallbackReceiver, createNodeCallbackMiddleware } from "../../../dist/index.js";
 import { checkCallbackStores } from "../../../dist/testing.js";
-import { openStores } from "./clients.js";
+import { openStores } from "./backends.js";
 
 const { spec, key, log, leaseMs, storeTimeoutMs, transactional, fault } = JSON.parse(process.argv[2]);
 const { stores, commit } = await openStores(spec);

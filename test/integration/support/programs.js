@@ -39,9 +39,12 @@ export function program(name) {
   );
 }
 
+/** The path of a program that `.ci/install` takes from conda-forge. If it is missing, throws likewise. */
+export const condaProgram = (folder, name, spec) =>
+  firstOf([join(TOOLS, folder, "bin", name)], name, conda(folder, spec));
+
 /** The path of a Node version's binary: "20", "22.13", "24" or "26". If it is missing, throws likewise. */
 export function nodeBinary(version) {
   if (process.versions.node.startsWith(`${version}.`)) return process.execPath;
-  const folder = `node-${version}`;
-  return firstOf([join(TOOLS, folder, "bin", "node")], `Node ${version}`, conda(folder, `nodejs=${version}`));
+  return condaProgram(`node-${version}`, "node", `nodejs=${version}`);
 }

@@ -22,7 +22,8 @@ const unprivileged = (command, args) =>
     ? ["setpriv", ["--reuid", "postgres", "--regid", "postgres", "--init-groups", command, ...args]]
     : [command, args];
 
-async function server({ port, folder, command, ready = () => true, crashSignal = "SIGKILL" }) {
+/** Starts a server, and gives the means to crash, restart and stop it. */
+export async function server({ port, folder, command, ready = () => true, crashSignal = "SIGKILL" }) {
   let started;
   const self = {
     port,
@@ -122,3 +123,10 @@ export async function startCluster() {
     stop: () => each((node) => node.stop()),
   };
 }
+
+/** A server in front of another. Faults hit the one behind. */
+export const inFrontOf = (startBack, startFront) => async () => {
+  const back = await startBack();
+  const front = await startFront(back);
+  return { ...back, port: front.port, stop: () => front.stop().then(back.stop) };
+};

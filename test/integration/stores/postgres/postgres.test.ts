@@ -5,8 +5,8 @@ import { expect, it, onTestFinished, vi } from "vitest";
 import { createPostgresCallbackStores } from "../../../../dist/postgres.js";
 import { until } from "../../support/processes.js";
 import { startPostgres } from "../../support/servers.js";
-import { inTransaction, openPool } from "../clients.js";
 import { claimOn, receiverOn, useServer, useStores } from "../harness.js";
+import { inTransaction, openPool } from "./backend.js";
 
 const server = useServer(startPostgres);
 const range = (length) => Array.from({ length }, (_, index) => index);

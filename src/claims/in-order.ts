@@ -1,0 +1,40 @@
+import { ignore } from "../support/time.js";
+import { type Apply, type Call, deliveryCallOf, type Reply } from "./backend.js";
+import { deliveryFollowUp } from "./rules.js";
+
+/**
+ * Applies a pair through something that takes one record at a time. `onFault` gets the failure of a call
+ * that only tidies up the delivery's record, which does not change the reply.
+ */
+export async function applyInOrder(
+  apply: Apply,
+  pair: Call,
+  onFault: (call: Call, error: unknown) => void = ignore,
+): Promise<Reply> {
+  const { deliveryId } = pair;
+  if (deliveryId === undefined) return apply(pair);
+  const runCall = { ...pair, deliveryId: undefined };
+  const deliveryCall = deliveryCallOf(pair, deliveryId);
+
+  if (pair.operation !== "claim") {
+    // Both are sent whatever becomes of the other, and together so that they can share a round trip.
+    const results = await Promise.allSettled([runCall, deliveryCall].map(async (call) => apply(call)));
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+    return { answer: "done" };
+  }
+
+  const { answer } = await apply(deliveryCall);
+  if (answer !== "claimed") return { answer, byDelivery: true };
+
+  const reply = await apply(runCall);
+  const operation = deliveryFollowUp(reply);
+  if (operation) {
+    const followUp = { ...deliveryCall, operation };
+    try {
+      await apply(followUp);
+    } catch (error) {
+      onFault(followUp, error);
+    }
+  }
+  return reply;
+}

@@ -1,0 +1,89 @@
+// The claim rules, as pure functions. SQL and Lua restate them, and a differential test holds each to these.
+import { type Call, deliveryCallOf, type Reply } from "./backend.js";
+import { type ClaimRecord, EMPTY_RECORD, isFinished, unlessExpired, withFactsOf } from "./record.js";
+
+/** The reply to a call, and the record to keep: the same object if nothing changed, `undefined` for none. */
+export interface Ruling {
+  reply: Reply;
+  next: ClaimRecord | undefined;
+}
+
+function withLease(record: ClaimRecord, owner: string | undefined, leaseUntil: number): ClaimRecord {
+  const { automaticFinished, redeliveryFinished, retainUntil } = record;
+  return { automaticFinished, redeliveryFinished, retainUntil, owner, leaseUntil };
+}
+
+/** The facts that a finish adds to a record. */
+export function factsOfFinish(call: Call, now: number): ClaimRecord {
+  return {
+    ...EMPTY_RECORD,
+    automaticFinished: call.redeliveryAttempt === 0,
+    redeliveryFinished: call.redeliveryAttempt,
+    retainUntil: now + call.retainMs,
+  };
+}
+
+/** Applies one call to one record. No call erases or lowers a finished fact, or shortens its retention. */
+export function applyRule(stored: ClaimRecord | undefined, call: Call, now: number): Ruling {
+  const record = unlessExpired(stored, now);
+  switch (call.operation) {
+    case "claim": {
+      if (isFinished(record, call)) return { reply: { answer: "finished" }, next: stored };
+      // A client may resend a claim whose reply was lost, so an owner is not kept out by its own lease.
+      if (record.leaseUntil > now && record.owner !== call.owner) {
+        return { reply: { answer: "busy", heldBy: record.owner }, next: stored };
+      }
+      const leaseUntil = Math.max(record.leaseUntil, now + call.leaseMs);
+      return { reply: { answer: "claimed" }, next: withLease(record, call.owner, leaseUntil) };
+    }
+    case "renew": {
+      // A lease that has ended can still be renewed, as long as nobody else has taken it.
+      if (stored?.owner !== call.owner) return { reply: { answer: "refused" }, next: stored };
+      const leaseUntil = Math.max(stored.leaseUntil, now + call.leaseMs);
+      return { reply: { answer: "renewed" }, next: withLease(stored, call.owner, leaseUntil) };
+    }
+    case "finish": {
+      // Recorded even after a lost lease, since the work did finish.
+      const finished = withFactsOf(record, factsOfFinish(call, now));
+      const next = record.owner === call.owner ? withLease(finished, undefined, 0) : finished;
+      return { reply: { answer: "done" }, next };
+    }
+    case "release": {
+      if (stored?.owner !== call.owner) return { reply: { answer: "done" }, next: stored };
+      const next = stored.retainUntil > now ? withLease(stored, undefined, 0) : undefined;
+      return { reply: { answer: "done" }, next };
+    }
+  }
+}
+
+/** A pair's two records. */
+export interface Pair {
+  delivery: ClaimRecord | undefined;
+  run: ClaimRecord | undefined;
+}
+
+/** Applies a pair in the protocol's order: the delivery first, and the run only if that was not refused. */
+export function applyPairRule(
+  stored: Pair,
+  call: Call,
+  deliveryId: string,
+  now: number,
+): { reply: Reply; next: Pair } {
+  const delivery = applyRule(stored.delivery, deliveryCallOf(call, deliveryId), now);
+  const { answer } = delivery.reply;
+  if (answer === "busy" || answer === "finished")
+    return { reply: { answer, byDelivery: true }, next: stored };
+
+  const run = applyRule(stored.run, call, now);
+  const followUp = deliveryFollowUp(run.reply);
+  const settled = followUp
+    ? applyRule(delivery.next, deliveryCallOf(call, deliveryId, followUp), now)
+    : delivery;
+  return { reply: run.reply, next: { delivery: settled.next, run: run.next } };
+}
+
+/** What becomes of a claimed delivery whose run was refused. */
+export function deliveryFollowUp({ answer }: Reply): "finish" | "release" | undefined {
+  if (answer === "finished") return "finish";
+  return answer === "busy" ? "release" : undefined;
+}
