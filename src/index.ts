@@ -23,6 +23,7 @@ export {
   type CallbackKey,
   type CallbackKeyResolver,
   type CallbackKeys,
+  callbackKeysFromEnv,
   createRotatingCallbackKeyResolver,
 } from "./protocol/keys.js";
 export type { CallbackOutcomeCode, CallbackResponse } from "./protocol/outcomes.js";

@@ -1,6 +1,6 @@
 import { checkOption } from "../support/options.js";
 import type { MaybePromise } from "../support/time.js";
-import { parseRfc3339 } from "./timestamp.js";
+import { fieldOf, hasMethods } from "../support/values.js";
 
 /** Gives the secret of one of this endpoint's keys, or `undefined` if the key is unknown or retired. */
 export type CallbackKeyResolver = (keyId: string, nowMs: number) => MaybePromise<string | undefined>;
@@ -17,36 +17,64 @@ export interface CallbackKeys {
   next?: (CallbackKey & { overlapEndsAt: string | Date | undefined }) | undefined;
 }
 
-/** A key field, trimmed; "" if it is no string, or is what interpolating an unset variable leaves. */
+/** A key field, trimmed. It is "" if the value is no string, or is an unset variable turned into text. */
 export function keyText(value: unknown): string {
   const text = typeof value === "string" ? value.trim() : "";
   return text === "undefined" || text === "null" ? "" : text;
 }
 
-/** A key with both fields trimmed. Throws `invalid_option`, naming a field that is unset. */
-export function readKey(key: CallbackKey | undefined, name: string): [id: string, secret: string] {
-  const read = (field: keyof CallbackKey) => {
-    const text = keyText(key?.[field]);
-    checkOption(text, `${name}.${field}`, "a non-empty string");
-    return text;
-  };
-  return [read("id"), read("secret")];
+const isSet = (value: unknown): boolean => Boolean(typeof value === "string" ? keyText(value) : value);
+
+function requiredText(value: unknown, name: string): string {
+  const text = keyText(value);
+  checkOption(text, name, "a non-empty string");
+  return text;
 }
 
-const isSet = (value: unknown) => (typeof value === "string" ? keyText(value) : value);
+/** A key with both fields trimmed. Throws `invalid_option`, naming a field that is unset. */
+export function checkedKey(key: CallbackKey | undefined, name: string): { id: string; secret: string } {
+  return { id: requiredText(key?.id, `${name}.id`), secret: requiredText(key?.secret, `${name}.secret`) };
+}
+
+/** `checkedKey` as a pair, for the test sender. */
+export function readKey(key: CallbackKey | undefined, name: string): [id: string, secret: string] {
+  const { id, secret } = checkedKey(key, name);
+  return [id, secret];
+}
+
+// ISO 8601 as people and databases write it: a space for the T, no seconds, a zone of `+00`, `+0000` or `UTC`.
+const ISO_WITH_ZONE =
+  /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|GMT|([+-]\d\d)(?::?(\d\d))?)$/i;
+// What a `Date` gives in a template string, or from `toUTCString`.
+const PRINTED_DATE = /^\w{3},? .* \d{4} \d\d:\d\d:\d\d GMT/;
+
+/** Reads a time that a person set, as milliseconds. With no zone it is `NaN`, since hosts' zones differ. */
+function parseZonedTime(text: string): number {
+  if (PRINTED_DATE.test(text)) return Date.parse(text);
+  const match = ISO_WITH_ZONE.exec(text);
+  if (!match) return NaN;
+  const [, date, time, zoneHours = "+00", zoneMinutes = "00"] = match;
+  return Date.parse(`${date}T${time}${zoneHours}:${zoneMinutes}`);
+}
+
+function requiredTime(value: unknown, name: string): number {
+  // Not `instanceof`: fake timers and test sandboxes replace `Date`.
+  const timeMs = hasMethods(value, "getTime") ? Number(value) : parseZonedTime(keyText(value));
+  checkOption(timeMs >= 0, name, "a date and time with a time zone, such as 2027-01-03T00:00:00Z");
+  return timeMs;
+}
 
 function resolverFor(keys: CallbackKeys | undefined): (keyId: string, nowMs: number) => string | undefined {
-  const [id, secret] = readKey(keys?.current, "keys.current");
-  const next = keys?.next;
-  if (!next || !Object.values(next).some(isSet)) return (keyId) => (keyId === id ? secret : undefined);
+  const current = checkedKey(keys?.current, "keys.current");
+  if (!keys?.next || !Object.values(keys.next).some(isSet)) {
+    return (keyId) => (keyId === current.id ? current.secret : undefined);
+  }
 
-  const [nextId, nextSecret] = readKey(next, "keys.next");
-  const ends = next.overlapEndsAt;
-  const overlapEndsAt = ends instanceof Date ? Number(ends) : parseRfc3339(keyText(ends));
-  checkOption(overlapEndsAt >= 0, "keys.next.overlapEndsAt", "an ISO instant with a time zone");
+  const next = checkedKey(keys.next, "keys.next");
+  const overlapEndsAt = requiredTime(keys.next.overlapEndsAt, "keys.next.overlapEndsAt");
   return (keyId, nowMs) => {
-    if (keyId === nextId) return nextSecret;
-    return keyId === id && nowMs < overlapEndsAt ? secret : undefined;
+    if (keyId === next.id) return next.secret;
+    return keyId === current.id && nowMs < overlapEndsAt ? current.secret : undefined;
   };
 }
 
@@ -55,7 +83,7 @@ function resolverFor(keys: CallbackKeys | undefined): (keyId: string, nowMs: num
  * `overlapEndsAt`. Pass a function where the keys exist only at request time.
  *
  * @example
- * const resolveKey = createRotatingCallbackKeyResolver({ keys: { current: { id, secret } } });
+ * const resolveKey = createRotatingCallbackKeyResolver({ keys: callbackKeysFromEnv(process.env) });
  */
 export function createRotatingCallbackKeyResolver(options: {
   keys: CallbackKeys | (() => MaybePromise<CallbackKeys>);
@@ -63,4 +91,38 @@ export function createRotatingCallbackKeyResolver(options: {
   const keys = options?.keys;
   if (typeof keys !== "function") return resolverFor(keys);
   return async (keyId, nowMs) => resolverFor(await keys())(keyId, nowMs);
+}
+
+const KEY_ID = "GREATWAIT_ENDPOINT_KEY_ID";
+const SECRET = "GREATWAIT_ENDPOINT_SECRET";
+const NEXT_KEY_ID = "GREATWAIT_ENDPOINT_NEXT_KEY_ID";
+const NEXT_SECRET = "GREATWAIT_ENDPOINT_NEXT_SECRET";
+const OVERLAP_ENDS_AT = "GREATWAIT_ENDPOINT_OVERLAP_ENDS_AT";
+
+/** `Deno.env` and `Netlify.env` have a `get` method where others have fields. */
+function variableOf(env: object, name: string): unknown {
+  const get = fieldOf(env, "get");
+  return fieldOf(env, name) ?? (typeof get === "function" ? get.call(env, name) : undefined);
+}
+
+/**
+ * Reads an endpoint's keys from `GREATWAIT_ENDPOINT_KEY_ID` and `_SECRET`, and during a rotation from
+ * `_NEXT_KEY_ID`, `_NEXT_SECRET` and `_OVERLAP_ENDS_AT`. Throws `invalid_option`, naming a variable that is
+ * missing or unreadable.
+ *
+ * @param env `process.env`, `Deno.env`, a Worker's `env`, or any other object that holds the variables.
+ * @example
+ * const resolveKey = createRotatingCallbackKeyResolver({ keys: callbackKeysFromEnv(process.env) });
+ */
+export function callbackKeysFromEnv(env: object): CallbackKeys {
+  checkOption(env && typeof env === "object", "env", "an object, such as process.env");
+  const text = (name: string) => requiredText(variableOf(env, name), name);
+
+  const current = { id: text(KEY_ID), secret: text(SECRET) };
+  const rotating = [NEXT_KEY_ID, NEXT_SECRET, OVERLAP_ENDS_AT].some((name) => isSet(variableOf(env, name)));
+  if (!rotating) return { current };
+
+  const next = { id: text(NEXT_KEY_ID), secret: text(NEXT_SECRET) };
+  const overlapEndsAt = new Date(requiredTime(variableOf(env, OVERLAP_ENDS_AT), OVERLAP_ENDS_AT));
+  return { current, next: { ...next, overlapEndsAt } };
 }
