@@ -7,6 +7,8 @@ export type SqlDialect = "postgres" | "mysql";
 export interface OrmClient {
   /** The ORM's name, for error messages. */
   readonly orm: string;
+  /** The ORM's own object. Two clients with the same source use the same connections. */
+  readonly source: object;
   /**
    * Runs one statement, and gives its rows as objects: none, if it returns none. Placeholders are `$1` and
    * so on for PostgreSQL, and `?` for MySQL. The database's error has its SQLSTATE in `code` on PostgreSQL,
