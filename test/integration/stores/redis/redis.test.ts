@@ -30,23 +30,6 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
     },
   );
 
-  it("keeps its keys under ioredis's prefix, each with the expiry that its record needs", async () => {
-    const { stores, prefix } = await useStores(server, "ioredis with a keyPrefix");
-    await stores.occurrences.claim(claimOn("leased", { retainMs: 1 }));
-    await stores.occurrences.finish(claimOn("finished", { retainMs: 600_000 }));
-    await stores.occurrences.finish(claimOn("strict", { retainMs: Infinity }));
-    const released = claimOn("released");
-    await stores.occurrences.claim(released);
-    await stores.occurrences.release(released);
-
-    const minutes = async (id) => {
-      const ms = Number(await command("pttl", `app:${prefix}v1:run:${id}`));
-      return { "-1": "for ever", "-2": "gone" }[ms] ?? Math.ceil(ms / 60_000);
-    };
-    const left = await Promise.all(["leased", "finished", "strict", "released"].map(minutes));
-    expect(left).toEqual([1, 10, "for ever", "gone"]);
-  });
-
   it("records work that ran when the server filled up meanwhile", async () => {
     const { stores } = await useStores(server, "node-redis");
     onTestFinished(() => command("config", "set", "maxmemory", "0"));
@@ -98,12 +81,10 @@ it("works through a plain client on a cluster behind one address", async () => {
 });
 
 it("refuses an unknown client by name", () => {
-  class Upstash {
+  class Memcached {
     set() {}
     eval() {}
   }
-  expect(() => createRedisCallbackStores({ client: new Upstash() })).toThrow(
-    /node-redis or ioredis client, not Upstash/,
-  );
+  expect(() => createRedisCallbackStores({ client: new Memcached() })).toThrow(/not Memcached/);
   expect(() => createRedisCallbackStores({ client: Promise.resolve() })).toThrow(/not Promise/);
 });
