@@ -1,12 +1,14 @@
 import { describe, expect, it, onTestFinished } from "vitest";
+import { backendOf } from "../../../src/claims/shipped.js";
 import { until } from "../support/processes.js";
 import { BACKENDS, specFor } from "./backends.js";
+import { expectToFollowTheRules } from "./differential.js";
 import { createFleet, inParallel } from "./fleet.js";
-import { useServer } from "./harness.js";
+import { useServer, useStores } from "./harness.js";
 
 const ID = "occ_00000001";
 
-describe.each(Object.entries(BACKENDS))("%s", (_, { start, drivers, sql }) => {
+describe.each(Object.entries(BACKENDS))("%s", (_, { start, drivers, sql, raceSize = 1000 }) => {
   const server = useServer(start);
 
   async function fleetOn(driver, settings) {
@@ -15,22 +17,27 @@ describe.each(Object.entries(BACKENDS))("%s", (_, { start, drivers, sql }) => {
     return fleet;
   }
 
+  it("follows the claim rules in the differential test", async () => {
+    const { stores } = await useStores(server, drivers[0]);
+    await expectToFollowTheRules(backendOf(stores), Math.max(2, raceSize / 100));
+  });
+
   it.each(drivers)("passes the conformance suite through %s", async (driver) => {
     const worker = await (await fleetOn(driver)).startWorker();
     expect(await (await fetch(`${worker.url}/conformance`)).text()).toBe("passed");
   });
 
-  it("runs each of 1,000 occurrences once when four processes race", async () => {
+  it(`runs each of ${raceSize} occurrences once when four processes race`, async () => {
     const fleet = await fleetOn(drivers[0]);
     const workers = await Promise.all([1, 2, 3, 4].map(() => fleet.startWorker()));
     const codes = [];
-    await inParallel(1000, 16, async (index) => {
+    await inParallel(raceSize, 16, async (index) => {
       codes.push(...(await Promise.all(workers.map((worker) => worker.deliver(`occ_${index}`)))));
     });
 
     const effects = await fleet.effects();
-    expect([effects.length, new Set(effects).size]).toEqual([1000, 1000]);
-    expect(codes.filter((code) => code === "handled")).toHaveLength(1000);
+    expect([effects.length, new Set(effects).size]).toEqual([raceSize, raceSize]);
+    expect(codes.filter((code) => code === "handled")).toHaveLength(raceSize);
     expect(codes.filter((code) => !["handled", "in_progress", "duplicate_run"].includes(code))).toEqual([]);
   });
 
