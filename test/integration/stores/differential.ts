@@ -71,7 +71,7 @@ const STEP = fc.record({
 /** Turns random steps into the calls of one occurrence and its three deliveries. */
 function historyOf(name, owners, steps) {
   const runId = `run:${name}`;
-  const deliveryIds = [`delivery:${name}`, `delivery:1${name}`, `delivery:2${name}`];
+  const deliveryIds = [`delivery:${name}`, `delivery:b${name}`, `delivery:c${name}`];
   const calls = [];
   for (const { target, resend, owner, delivery, ...fields } of steps) {
     const call = { ...fields, id: runId, owner: owners[owner], deliveryId: undefined };
