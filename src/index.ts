@@ -1,4 +1,5 @@
 export { createFetchCallbackHandler, type FetchCallbackHandlerOptions } from "./adapters/fetch.js";
+export type { CallbackHostOptions } from "./adapters/host.js";
 export {
   createLambdaCallbackHandler,
   type LambdaCallbackEvent,
@@ -7,6 +8,7 @@ export {
 export { createNodeCallbackMiddleware, type NodeCallbackResponse } from "./adapters/node.js";
 export type { NodeCallbackRequest } from "./adapters/node-body.js";
 export { type CallbackBodySource, readExactCallbackBody } from "./adapters/read-body.js";
+export type { FetchCallbackRequest } from "./adapters/web-body.js";
 export type { CallbackCompletion } from "./claims/completion.js";
 export type {
   CallbackStores,

@@ -1,5 +1,7 @@
 import { responseFor } from "../protocol/outcomes.js";
 import type { CallbackReceive } from "../receiver/receiver.js";
+import type { CallbackRequest } from "../receiver/verifier.js";
+import { CallbackError } from "../support/errors.js";
 import { checkFunctions } from "../support/options.js";
 
 /** Makes a `receive` that always answers. A receiver does, but a user's wrapper might throw or give nothing. */
@@ -15,3 +17,11 @@ export function neverRejecting(receive: CallbackReceive): CallbackReceive {
     return responseFor("handler_failed");
   };
 }
+
+/** Stands for a request that an adapter cannot read, so that the answer is 500 and the event has the cure. */
+export const wrongArgument = (expected: string): CallbackRequest => ({
+  headers: {},
+  rawBody() {
+    throw new CallbackError("body_already_read", `Pass ${expected}.`);
+  },
+});

@@ -1,32 +1,31 @@
 import { checkSize, exactBytes } from "../protocol/body.js";
 
-/** The most of a refused body that is read and thrown away, so that its sender gets the answer. */
-export const DISCARD_BYTES = 2 ** 23;
-/** The longest wait for those bytes. */
-export const DISCARD_MS = 2000;
+/** Gathers a body's chunks. */
+export interface Collector {
+  /** Throws if the chunk is not bytes, or takes the body past the limit. */
+  add(chunk: unknown): void;
+  /** All the bytes so far. */
+  bytes(): Uint8Array;
+}
 
-/** Adds a chunk and gives all the bytes so far. Throws if the chunk is not bytes, or would pass the limit. */
-type Collect = (chunk: unknown) => Uint8Array;
-
-/**
- * Gathers a body in one buffer, so that tiny chunks cost no more memory than large ones.
- * Throws at once if the declared `Content-Length` is past the limit.
- */
-export function collector(limit: number, contentLength?: unknown): Collect {
-  checkSize(Number(contentLength), limit);
+/** Gathers a body in one buffer, so that tiny chunks cost no more memory than large ones. */
+export function createCollector(limit: number): Collector {
   let buffer = new Uint8Array();
   let size = 0;
-  return (chunk) => {
-    const bytes = exactBytes(chunk);
-    const start = size;
-    size += bytes.length;
-    checkSize(size, limit);
-    if (size > buffer.length) {
-      const grown = new Uint8Array(Math.min(size + start, limit));
-      grown.set(buffer);
-      buffer = grown;
-    }
-    buffer.set(bytes, start);
-    return buffer.subarray(0, size);
+  return {
+    add(chunk) {
+      const bytes = exactBytes(chunk);
+      const newSize = size + bytes.length;
+      checkSize(newSize, limit);
+      if (newSize > buffer.length) {
+        // A body of one chunk fits exactly. After that the buffer at least doubles.
+        const grown = new Uint8Array(Math.min(newSize + size, limit));
+        grown.set(buffer);
+        buffer = grown;
+      }
+      buffer.set(bytes, size);
+      size = newSize;
+    },
+    bytes: () => buffer.subarray(0, size),
   };
 }

@@ -1,43 +1,43 @@
+import type { CallbackResponse } from "../protocol/outcomes.js";
 import type { CallbackReceive } from "../receiver/receiver.js";
-import type { CallbackRequest } from "../receiver/verifier.js";
-import { checkFunctions } from "../support/options.js";
-import { neverRejecting } from "./answer.js";
-import { readRequest } from "./web-body.js";
+import { neverRejecting, wrongArgument } from "./answer.js";
+import { type CallbackHostOptions, createHostLookup } from "./host.js";
+import { type FetchCallbackRequest, isFetchRequest, openWebBody } from "./web-body.js";
 
 /** Options of `createFetchCallbackHandler`. */
-export interface FetchCallbackHandlerOptions {
-  /** The host's way to stay alive after the answer, such as Next's `after`. A Worker's is found unasked. */
-  waitUntil?: CallbackRequest["waitUntil"];
-}
+export type FetchCallbackHandlerOptions = CallbackHostOptions;
 
-function waitUntilOf(context: unknown): CallbackRequest["waitUntil"] {
-  const host = context as FetchCallbackHandlerOptions | undefined;
-  return typeof host?.waitUntil === "function" ? host.waitUntil.bind(host) : undefined;
-}
+const toResponse = ({ status, headers, body }: CallbackResponse) => new Response(body, { status, headers });
 
 /**
- * Mounts a receiver wherever a `Request` becomes a `Response`: Workers, Deno, Bun, Hono, Next.js.
- * If the host's context is passed as the second or third argument, its `waitUntil` is used.
+ * Mounts a receiver wherever a `Request` becomes a `Response`: Workers, Deno, Bun, Hono, Next.js and the
+ * like. A host's context may follow as the second or third argument, for its `waitUntil`. Never rejects.
  *
  * @example
  * export default { fetch: createFetchCallbackHandler(receive) };
  */
 export function createFetchCallbackHandler(
   receive: CallbackReceive,
-  { waitUntil }: FetchCallbackHandlerOptions = {},
-): (request: Request, environment?: unknown, context?: unknown) => Promise<Response> {
+  options?: FetchCallbackHandlerOptions,
+): (request: FetchCallbackRequest, environment?: unknown, context?: unknown) => Promise<Response> {
   const answer = neverRejecting(receive);
-  if (waitUntil !== undefined) checkFunctions({ waitUntil });
+  const lookUpHost = createHostLookup(options);
+
   return async (request, environment, context) => {
-    const hostWaitUntil = waitUntilOf(context) ?? waitUntilOf(environment);
-    // workerd resets a connection that it answers over an unread body; Hono's Node server does if it is chunked.
-    const linger = !!hostWaitUntil || request.headers.has("transfer-encoding");
-    const { status, headers, body } = await answer({
+    if (!isFetchRequest(request)) {
+      return toResponse(
+        await answer(wrongArgument("the Request itself, such as event.request or c.req.raw")),
+      );
+    }
+    const body = openWebBody(request);
+    const response = await answer({
       method: request.method,
       headers: request.headers,
-      rawBody: (limit) => readRequest(request, limit, linger),
-      waitUntil: waitUntil ?? hostWaitUntil,
+      rawBody: body.read,
+      ...lookUpHost(context, environment),
     });
-    return new Response(body, { status, headers });
+    if (await body.discardRest()) return toResponse(response);
+    // The sender is still going. Some frameworks would buffer all of it unless the connection ends.
+    return toResponse({ ...response, headers: { ...response.headers, connection: "close" } });
   };
 }

@@ -46,8 +46,9 @@ export function createLambdaCallbackHandler(
 ): (event: LambdaCallbackEvent) => Promise<LambdaCallbackResult> {
   const answer = neverRejecting(receive);
   return async (input) => {
-    const event: LambdaCallbackEvent = Object(input);
-    const context: { http?: { method?: string }; elb?: unknown } = Object(event.requestContext);
+    // A test invocation from the console can be any JSON value.
+    const event = input ?? {};
+    const context: { http?: { method?: string }; elb?: unknown } = event.requestContext ?? {};
     const { status, headers, body } = await answer({
       method: event.httpMethod ?? context.http?.method,
       // API Gateway v1 sends both forms, and only the multi-value one shows a repeated header.
@@ -57,8 +58,8 @@ export function createLambdaCallbackHandler(
     });
     const result: LambdaCallbackResult = { statusCode: status, headers, body, isBase64Encoded: false };
     if (context.elb && event.multiValueHeaders) {
-      const lists = Object.entries(headers).map(([name, value]) => [name, [value]]);
-      result.multiValueHeaders = Object.fromEntries(lists);
+      result.multiValueHeaders = {};
+      for (const [name, value] of Object.entries(headers)) result.multiValueHeaders[name] = [value];
     }
     return result;
   };

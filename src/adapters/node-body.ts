@@ -1,5 +1,6 @@
 import { bodyAlreadyRead, bodyError, checkSize, exactBytes } from "../protocol/body.js";
-import { collector } from "./collector.js";
+import { createCollector } from "./collector.js";
+import { FIRST_CHUNK_SECONDS, waitSeconds } from "./patience.js";
 
 /** The part of a `node:http`, `node:http2` or Express request that is used here. */
 export interface NodeCallbackRequest {
@@ -21,45 +22,64 @@ export interface NodeCallbackRequest {
   resume(): unknown;
 }
 
-/**
- * Reads a Node request up to the limit. It uses events, since leaving an async iterator early would
- * destroy the request before the 413 could be sent.
- */
-export function readNodeRequest(
-  request: NodeCallbackRequest,
-  limit: number,
-): Uint8Array | Promise<Uint8Array> {
-  const kept = [request.rawBody, request.body].find(ArrayBuffer.isView);
-  if (kept) {
-    checkSize(kept.byteLength, limit);
-    return exactBytes(kept);
-  }
-  if (request.readableDidRead || request.readableEnded) throw bodyAlreadyRead();
-  if (request.destroyed || request.aborted) throw bodyError();
-  const collect = collector(limit, request.headers?.["content-length"]);
-
+/** Uses events, since leaving an async iterator early would destroy the request before the 413 is sent. */
+function collectEvents(request: NodeCallbackRequest, limit: number): Promise<Uint8Array> {
+  const collector = createCollector(limit);
   return new Promise((resolve, reject) => {
-    let body: Uint8Array = new Uint8Array();
     let ended = false;
     const onData = (chunk: unknown) => {
       try {
-        body = collect(chunk);
+        collector.add(chunk);
       } catch (error) {
         request.off("data", onData);
         request.pause();
         reject(error);
       }
     };
-    const onBreak = (cause: unknown) => ended || reject(bodyError(cause));
+    const onBreak = (cause?: unknown) => {
+      if (!ended) reject(bodyError(cause));
+    };
+    // A replay comes from memory and cannot break, but the request behind it may close at any time.
+    if (!isReplayed(request)) {
+      request.on("error", onBreak);
+      request.on("close", onBreak);
+    }
     request.on("data", onData);
-    request.on("error", onBreak);
-    request.on("close", onBreak);
     request.on("end", () => {
       // An HTTP/2 request also ends when its stream is reset.
-      if (request.aborted) return onBreak(undefined);
+      if (request.aborted) onBreak();
+      else resolve(collector.bytes());
       ended = true;
-      return resolve(body);
     });
     request.resume();
   });
+}
+
+/** Vercel's helpers read the body first, then replace `read` and `on` with those of a copy. */
+const isReplayed = (request: NodeCallbackRequest): boolean =>
+  Boolean(request.readableEnded) && Object.hasOwn(request, "read");
+
+async function readReplay(request: NodeCallbackRequest, limit: number): Promise<Uint8Array> {
+  // The copy stays silent if something else has read it.
+  const bytes = await waitSeconds(FIRST_CHUNK_SECONDS, collectEvents(request, limit));
+  if (!bytes) throw bodyAlreadyRead();
+  return bytes;
+}
+
+function keptBytes(kept: ArrayBufferView, limit: number): Uint8Array {
+  checkSize(kept.byteLength, limit);
+  return exactBytes(kept);
+}
+
+/** Reads a Node request up to the limit, from its stream or from where a host kept its bytes. */
+export async function readNodeRequest(request: NodeCallbackRequest, limit: number): Promise<Uint8Array> {
+  if (ArrayBuffer.isView(request.rawBody)) return keptBytes(request.rawBody, limit);
+  // Before `body` is touched: on Vercel that parses JSON which is not yet verified.
+  if (isReplayed(request)) return readReplay(request, limit);
+  if (ArrayBuffer.isView(request.body)) return keptBytes(request.body, limit);
+
+  if (request.readableDidRead || request.readableEnded) throw bodyAlreadyRead();
+  if (request.destroyed || request.aborted) throw bodyError();
+  checkSize(Number(request.headers?.["content-length"]), limit);
+  return collectEvents(request, limit);
 }

@@ -1,8 +1,8 @@
 import type { CallbackReceive } from "../receiver/receiver.js";
-import { turnEnd } from "../support/turn.js";
 import { neverRejecting } from "./answer.js";
-import { DISCARD_BYTES, DISCARD_MS } from "./collector.js";
+import { type CallbackHostOptions, createHostLookup } from "./host.js";
 import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";
+import { DISCARD_BYTES, DISCARD_SECONDS } from "./patience.js";
 
 /** The part of a `node:http`, `node:http2` or Express response that is used here. */
 export interface NodeCallbackResponse {
@@ -32,7 +32,7 @@ function answerEarly(request: NodeCallbackRequest, response: NodeCallbackRespons
     if (response.stream) response.stream.close();
     else response.end("");
   };
-  const timer = setTimeout(close, DISCARD_MS);
+  const timer = setTimeout(close, DISCARD_SECONDS * 1000);
   let discarded = 0;
   request.on("data", (chunk) => {
     discarded += (chunk as Uint8Array).length;
@@ -51,20 +51,17 @@ function answerEarly(request: NodeCallbackRequest, response: NodeCallbackRespons
  */
 export function createNodeCallbackMiddleware(
   receive: CallbackReceive,
+  options?: CallbackHostOptions,
 ): (request: NodeCallbackRequest, response: NodeCallbackResponse) => Promise<void> {
   const answer = neverRejecting(receive);
-  // The requests of one turn are verified back to back, not each between two system calls. That keeps the
-  // processor's caches warm, and under load it saves about a third of a small callback's cost.
-  const endOfTurn = turnEnd();
+  const lookUpHost = createHostLookup(options);
+
   return async (request, response) => {
     const { status, headers, body } = await answer({
       method: request.method,
       headers: request.headers,
-      rawBody: async (limit) => {
-        const body = await readNodeRequest(request, limit);
-        await endOfTurn();
-        return body;
-      },
+      rawBody: (limit) => readNodeRequest(request, limit),
+      ...lookUpHost(),
     });
     try {
       response.statusCode = status;

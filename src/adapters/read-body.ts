@@ -1,23 +1,31 @@
 import { bodyAlreadyRead, bodyError, MAX_BODY_BYTES } from "../protocol/body.js";
 import { checkNumbers } from "../support/options.js";
+import { fieldOf, hasMethods } from "../support/values.js";
+import { createCollector } from "./collector.js";
 import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";
-import { readChunks, readRequest } from "./web-body.js";
+import { type FetchCallbackRequest, isFetchRequest, openWebBody, type WebBody } from "./web-body.js";
 
 /** What `readExactCallbackBody` can read. */
 export type CallbackBodySource =
-  NodeCallbackRequest | Request | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
+  NodeCallbackRequest | FetchCallbackRequest | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
 
 // By method, not by field, or a parsed body with a field named `resume` would pass for a stream.
-const hasMethod = <T>(source: unknown, name: keyof T): source is T =>
-  typeof Object(source)[name] === "function";
+const isWebStream = (value: unknown): value is ReadableStream<Uint8Array> => hasMethods(value, "getReader");
+const isNodeStream = (value: unknown): value is NodeCallbackRequest => hasMethods(value, "resume");
+const isAsyncIterable = (value: unknown): value is AsyncIterable<unknown> =>
+  typeof fieldOf(value, Symbol.asyncIterator) === "function";
 
-function read(source: unknown, limit: number): Uint8Array | Promise<Uint8Array> {
-  if (hasMethod<ReadableStream>(source, "getReader")) return readRequest({ body: source }, limit);
-  if (hasMethod<NodeCallbackRequest>(source, "resume")) return readNodeRequest(source, limit);
-  if (hasMethod<Request>(source, "clone")) return readRequest(source, limit);
-  if (!hasMethod<AsyncIterable<unknown>>(source, Symbol.asyncIterator)) throw bodyAlreadyRead();
-  const chunks = source[Symbol.asyncIterator]();
-  return readChunks({ read: () => chunks.next(), cancel: async () => chunks.return?.() }, limit);
+const readWebBody = (body: WebBody, limit: number) => body.read(limit).finally(body.discardRest);
+
+async function read(source: unknown, limit: number): Promise<Uint8Array> {
+  if (isFetchRequest(source)) return readWebBody(openWebBody(source), limit);
+  if (isWebStream(source)) return readWebBody(openWebBody({ body: source }), limit);
+  if (isNodeStream(source)) return readNodeRequest(source, limit);
+  if (!isAsyncIterable(source)) throw bodyAlreadyRead();
+
+  const collector = createCollector(limit);
+  for await (const chunk of source) collector.add(chunk);
+  return collector.bytes();
 }
 
 /**

@@ -1,50 +1,112 @@
-import { bodyAlreadyRead } from "../protocol/body.js";
-import { ignore, waitUpTo } from "../support/time.js";
-import { collector, DISCARD_BYTES, DISCARD_MS } from "./collector.js";
+import { bodyAlreadyRead, checkSize } from "../protocol/body.js";
+import { ignore } from "../support/time.js";
+import { fieldOf, hasMethods } from "../support/values.js";
+import { createCollector } from "./collector.js";
+import { DISCARD_BYTES, DISCARD_SECONDS, FIRST_CHUNK_SECONDS, waitSeconds } from "./patience.js";
 
-/** A source of chunks, in the shape of a web stream's reader. */
-interface Reader {
-  read(): Promise<{ done?: boolean | undefined; value?: unknown }>;
-  cancel(): Promise<unknown>;
+/** The part of a Fetch `Request` that is used here. Azure's `HttpRequest` has it too. */
+export interface FetchCallbackRequest {
+  method: string;
+  headers: { get(name: string): string | null };
+  body: { getReader(): ChunkReader } | null;
+  bodyUsed: boolean;
 }
 
-async function discard(reader: Reader | undefined): Promise<void> {
-  for (let left = DISCARD_BYTES; left > 0; ) {
-    left -= ((await reader?.read())?.value as Uint8Array | undefined)?.length ?? left;
+interface ChunkReader {
+  read(): Promise<{ done: boolean; value?: Uint8Array | undefined }>;
+}
+
+/** Whether a value is a `Request`. Not by `instanceof`, since many frameworks have a class of their own. */
+export const isFetchRequest = (value: unknown): value is FetchCallbackRequest =>
+  hasMethods(value, "arrayBuffer") && hasMethods(fieldOf(value, "headers"), "get");
+
+/** The body of one request. */
+export interface WebBody {
+  /** Gives the exact bytes, or throws as soon as they pass the limit. */
+  read(limit: number): Promise<Uint8Array>;
+  /**
+   * Throws away a bounded amount of what is unread, since many servers reset a connection that they answer
+   * over unread bytes. Gives whether the body is now over. Never rejects.
+   */
+  discardRest(): Promise<boolean>;
+}
+
+/** Whether a stream failed for a reason of its own: a socket's error has a code, a framework's limit a status. */
+const hasReason = (error: unknown): boolean => Boolean(fieldOf(error, "code") ?? fieldOf(error, "status"));
+
+/** A request, or just the stream of one. */
+type BodyHolder = Pick<FetchCallbackRequest, "body"> & Partial<FetchCallbackRequest>;
+
+function takeReader(request: BodyHolder): { reader?: ChunkReader | undefined; used?: boolean } {
+  try {
+    return request.bodyUsed ? { used: true } : { reader: request.body?.getReader() };
+  } catch {
+    // The stream is locked, or a framework could not make one.
+    return { used: true };
   }
 }
 
 /**
- * Pulls chunks to their end. After a refusal it cancels the rest, but never waits for that.
- * With `linger`, it first throws a bounded amount away, so that the sender can finish and read the answer.
+ * Opens a request's body. The stream is never cancelled: some frameworks then destroy the connection before
+ * the answer, and h3 1 throws where nothing can catch it.
  */
-export async function readChunks(
-  reader: Reader | undefined,
-  limit: number,
-  contentLength?: unknown,
-  linger?: boolean,
-): Promise<Uint8Array> {
-  let body: Uint8Array = new Uint8Array();
-  try {
-    const collect = collector(limit, contentLength);
-    for (;;) {
-      const chunk = await reader?.read();
-      if (!chunk || chunk.done) return body;
-      body = collect(chunk.value);
-    }
-  } catch (error) {
-    if (linger) await waitUpTo(DISCARD_MS, discard(reader));
-    reader?.cancel().catch(ignore);
-    throw error;
-  }
-}
+export function openWebBody(request: BodyHolder): WebBody {
+  const { headers } = request;
+  const { reader, used } = takeReader(request);
+  const declaredSize = Number(headers?.get("content-length") ?? NaN);
+  const announced = declaredSize > 0 || headers?.get("transfer-encoding");
+  let over = !reader;
 
-/** Reads a Fetch request's body up to the limit. */
-export function readRequest(
-  request: { body: ReadableStream | null; bodyUsed?: boolean; headers?: Headers },
-  limit: number,
-  linger?: boolean,
-): Promise<Uint8Array> {
-  if (request.bodyUsed || request.body?.locked) throw bodyAlreadyRead();
-  return readChunks(request.body?.getReader(), limit, request.headers?.get("content-length"), linger);
+  /** The next chunk, or `undefined` at the end. */
+  async function nextChunk(): Promise<Uint8Array | undefined> {
+    try {
+      const chunk = await reader?.read();
+      over ||= Boolean(chunk?.done);
+      return chunk?.value;
+    } catch (error) {
+      over = true;
+      throw error;
+    }
+  }
+
+  /**
+   * Where a parser has used up the Node stream behind a `Request`, frameworks give a stream that is empty,
+   * fails with no reason, or stays silent.
+   */
+  async function firstChunk(): Promise<Uint8Array | undefined> {
+    if (!announced) return nextChunk();
+    const chunk = await waitSeconds(FIRST_CHUNK_SECONDS, nextChunk()).catch((error) => {
+      if (hasReason(error)) throw error;
+    });
+    if (!chunk) throw bodyAlreadyRead();
+    return chunk;
+  }
+
+  async function discardChunks(): Promise<void> {
+    let discarded = 0;
+    while (!over && discarded < DISCARD_BYTES) discarded += (await nextChunk())?.length ?? DISCARD_BYTES;
+  }
+
+  return {
+    async read(limit) {
+      if (used) throw bodyAlreadyRead();
+      checkSize(declaredSize, limit);
+      const collector = createCollector(limit);
+      for (let chunk = await firstChunk(); chunk !== undefined; chunk = await nextChunk())
+        collector.add(chunk);
+
+      // Other frameworks serialize the parser's result again, which shows in its length.
+      const bytes = collector.bytes();
+      if (declaredSize > 0 && bytes.length !== declaredSize && !headers?.get("content-encoding")) {
+        throw bodyAlreadyRead();
+      }
+      return bytes;
+    },
+
+    async discardRest() {
+      if (declaredSize > DISCARD_BYTES) return false;
+      if (!over) await waitSeconds(DISCARD_SECONDS, discardChunks()).catch(ignore);
+      return over;
+    },
+  };
 }

@@ -1,7 +1,7 @@
 import { describe, expect, it, vi } from "vitest";
 import { createFetchCallbackHandler } from "../../src/index.js";
 import { requestOf, summaryOf } from "../support/fetch.js";
-import { crash, gate, setUp, sign, signSized, stall } from "../support/receiver.js";
+import { crash, fakeTime, gate, hurry, setUp, sign, signSized, stall } from "../support/receiver.js";
 
 function mount(options) {
   const receiver = setUp(options);
@@ -45,26 +45,118 @@ it("uses the receiver's limit, through a wrapper too", async () => {
   expect(await summaryOf(await handle(requestOf(await signSized(100_000))))).toBe("200 handled");
 });
 
-it("stops a body that never ends, without waiting for it to be cancelled", async () => {
-  const pull = vi.fn((controller) => controller.enqueue(new Uint8Array(10_000)));
-  const cancel = vi.fn(stall);
-  const request = requestOf(await sign(), new ReadableStream({ pull, cancel }));
-  expect(await mount().answer(request)).toBe("413 body_too_large");
-  expect(pull.mock.calls.length).toBeLessThan(10);
-  expect(cancel).toHaveBeenCalledOnce();
+const MB = 1024 * 1024;
+
+/** A delivery whose body comes from a stream, with these extra headers. */
+async function streaming(source, headers = {}) {
+  const signed = await sign();
+  return requestOf({ headers: { ...signed.headers, ...headers } }, new ReadableStream(source));
+}
+
+describe("a refused body", () => {
+  const endless = () => ({
+    pull: vi.fn((controller) => controller.enqueue(new Uint8Array(MB))),
+    cancel: vi.fn(),
+  });
+
+  it("is read to its end, so that the connection can carry the answer", async () => {
+    const response = await mount().handle(requestOf(await signSized(2 * MB)));
+    expect(response.status).toBe(413);
+    expect(response.headers.get("connection")).toBeNull();
+  });
+
+  it.each([
+    ["POST", 413],
+    ["PATCH", 405],
+  ])("of a %s that never ends is thrown away only in part, and never cancelled", async (method, status) => {
+    const source = endless();
+    const response = await mount().handle(new Request(await streaming(source), { method }));
+    expect(response.status).toBe(status);
+    expect(response.headers.get("connection")).toBe("close");
+    expect(source.pull.mock.calls.length).toBeLessThan(12);
+    expect(source.cancel).not.toHaveBeenCalled();
+  });
+
+  it("is not read at all if it is declared too large to throw away", async () => {
+    const source = endless();
+    const response = await mount().handle(await streaming(source, { "content-length": 100 * MB }));
+    expect(response.status).toBe(413);
+    expect(response.headers.get("connection")).toBe("close");
+    expect(source.pull.mock.calls.length).toBeLessThan(2);
+  });
+
+  it("gets its 413 though the rest never comes", async () => {
+    const request = await streaming({ pull: stall }, { "content-length": 69_633 });
+    fakeTime();
+    expect(await hurry(mount().answer(request))).toBe("413 body_too_large");
+  });
 });
 
-it("refuses a declared length without reading", async () => {
-  const headers = { ...(await sign()).headers, "content-length": "69633" };
-  const request = requestOf({ headers }, new ReadableStream({ pull: stall }));
-  expect(await mount().answer(request)).toBe("413 body_too_large");
-});
+const reset = Object.assign(new Error("aborted"), { code: "ECONNRESET" });
 
-it("claims nothing when the body breaks off", async () => {
+it.each([
+  ["before its first byte", [reset]],
+  ["in the middle", [Uint8Array.of(1), new Error("gone")]],
+])("claims nothing when the body breaks off %s", async (_, [...steps]) => {
   const { answer, storeCalls } = mount();
-  const request = requestOf(await sign(), new ReadableStream({ pull: crash }));
+  function pull(controller) {
+    const step = steps.shift();
+    if (step instanceof Error) throw step;
+    controller.enqueue(step);
+  }
+  const body = new ReadableStream({ pull }, { highWaterMark: 0 });
+  const request = requestOf({ headers: { "content-length": 100 } }, body);
   expect(await answer(request)).toBe("503 body_incomplete");
   expect(storeCalls()).toBe(0);
+});
+
+describe("behind a parser that used up the body", () => {
+  it.each([
+    ["is empty", { pull: (controller) => controller.close() }],
+    ["fails at once", { pull: crash }],
+    ["stays silent", { pull: stall }],
+  ])("a stream that %s gets 500 with the cure", async (_, source) => {
+    const requests = [
+      await streaming(source, { "content-length": 400 }),
+      await streaming(source, { "transfer-encoding": "chunked" }),
+    ];
+    fakeTime();
+    const { answer, events } = mount();
+    for (const request of requests) expect(await hurry(answer(request))).toBe("500 body_already_read");
+    expect(events[0].message).toContain("express.json()");
+  });
+
+  it("a body of another length than was sent gets 500, unless a proxy decoded it", async () => {
+    const { rawBody, headers } = await sign();
+    const answerWith = (extra) => mount().answer(requestOf({ rawBody, headers: { ...headers, ...extra } }));
+    expect(await answerWith({ "content-length": 100 })).toBe("500 body_already_read");
+    expect(await answerWith({ "content-length": 100, "content-encoding": "gzip" })).toBe("200 handled");
+  });
+});
+
+it("waits for a slow body that has begun", async () => {
+  const advance = fakeTime();
+  const { rawBody, headers } = await sign();
+  const { readable, writable } = new TransformStream();
+  const writer = writable.getWriter();
+  const answer = mount().answer(
+    requestOf({ headers: { ...headers, "content-length": rawBody.length } }, readable),
+  );
+  await writer.write(rawBody.subarray(0, 1));
+  await advance(60_000);
+  await writer.write(rawBody.subarray(1));
+  await writer.close();
+  expect(await answer).toBe("200 handled");
+});
+
+it.each([
+  ["{ request }", (request) => ({ request })],
+  ["an object with only its method and headers", ({ method, headers }) => ({ method, headers })],
+  ["nothing", () => undefined],
+])("answers 500 and says what to pass, when it is given %s", async (_, wrap) => {
+  const { answer, events } = mount();
+  expect(await answer(wrap(requestOf(await sign())))).toBe("500 body_already_read");
+  expect(events[0].message).toContain("Pass the Request itself");
 });
 
 it.each([

@@ -1,0 +1,87 @@
+// All that is known of hosts: whether work can go on after the answer, and how to ask for that.
+import type { CallbackRequest } from "../receiver/verifier.js";
+import { checkBoolean, checkFunctions, checkOption } from "../support/options.js";
+import { isWorkers, nodeModules } from "../support/runtime.js";
+import { hasMethods } from "../support/values.js";
+
+/** Options of the Node and Fetch adapters. Each overrides what the adapter finds out about the host. */
+export interface CallbackHostOptions {
+  /** The host's way to stay alive after the answer. It gets one promise for all of a request's work. */
+  waitUntil?: CallbackRequest["waitUntil"];
+  /**
+   * Whether `defer(work)` ends before the answer, which is then 200 or 500 instead of 202.
+   * By default, only on a host that is known to freeze and has no `waitUntil`.
+   */
+  awaitDeferred?: boolean | undefined;
+}
+
+interface WaitUntilHolder {
+  waitUntil(work: Promise<unknown>): unknown;
+}
+
+const VERCEL_CONTEXT = Symbol.for("@vercel/request-context");
+const NEXT_CONTEXT = Symbol.for("@next/request-context");
+
+const globals = globalThis as {
+  [VERCEL_CONTEXT]?: { get?(): unknown };
+  [NEXT_CONTEXT]?: { get?(): unknown };
+  Netlify?: { context?: unknown };
+  /** Supabase's. In Next's edge runtime it is a string. */
+  EdgeRuntime?: unknown;
+  Deno?: { permissions?: { querySync?(query: { name: "env"; variable: string }): { state: string } } };
+};
+
+/** Each of these is set by a host that takes the processor away once the answer is sent. */
+const FREEZING_HOST_VARIABLES = [
+  "AWS_LAMBDA_FUNCTION_NAME",
+  "DENO_DEPLOY",
+  "FUNCTIONS_WORKER_RUNTIME", // Azure Functions
+  "K_SERVICE", // Cloud Run, Cloud Functions and Firebase
+  "VERCEL",
+];
+
+function isVariableSet(variable: string): boolean {
+  // Deno throws or prompts on a read that it has not allowed. Asking whether it is allowed does neither.
+  const permission = globals.Deno?.permissions?.querySync?.({ name: "env", variable });
+  if (permission && permission.state !== "granted") return false;
+  return Boolean(globalThis.process?.env?.[variable]);
+}
+
+const hostFreezes = (): boolean =>
+  isWorkers() || Boolean(globals.Netlify) || FREEZING_HOST_VARIABLES.some(isVariableSet);
+
+const holdsWaitUntil = (value: unknown): value is WaitUntilHolder => hasMethods(value, "waitUntil");
+
+/** The `waitUntil` of the request being served: from its arguments, or from where a host publishes it. */
+function findWaitUntil(hostArguments: unknown[]): CallbackRequest["waitUntil"] {
+  const holder = [
+    ...hostArguments,
+    globals[VERCEL_CONTEXT]?.get?.(),
+    globals[NEXT_CONTEXT]?.get?.(),
+    globals.Netlify?.context,
+    globals.EdgeRuntime,
+    isWorkers() && nodeModules().getBuiltinModule?.("cloudflare:workers"),
+  ].find(holdsWaitUntil);
+  return holder && ((work) => holder.waitUntil(work));
+}
+
+/**
+ * Checks an adapter's options, and makes the function that says how one request's deferred work is kept
+ * alive. That function takes whatever the host passed after the request.
+ */
+export function createHostLookup(
+  options: CallbackHostOptions = {},
+): (...hostArguments: unknown[]) => CallbackHostOptions {
+  checkOption(options && typeof options === "object", "options", "an object");
+  const { waitUntil: givenWaitUntil, awaitDeferred } = options;
+  if (givenWaitUntil !== undefined) checkFunctions({ waitUntil: givenWaitUntil });
+  if (awaitDeferred !== undefined) checkBoolean(awaitDeferred, "awaitDeferred");
+
+  // Read once, since reading variables is slow, and no sooner than needed, since a build may load the module.
+  let freezes: boolean | undefined;
+  return (...hostArguments) => {
+    const waitUntil = givenWaitUntil ?? findWaitUntil(hostArguments);
+    freezes ??= hostFreezes();
+    return { waitUntil, awaitDeferred: awaitDeferred ?? (freezes && !waitUntil) };
+  };
+}
