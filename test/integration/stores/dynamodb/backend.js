@@ -1,7 +1,6 @@
 // DynamoDB as the moto emulator plays it. Clients get dummy credentials and a loopback endpoint.
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { createDynamoCallbackStores, dynamoCallbackTable } from "../../../../dist/dynamodb.js";
 import { ROOT } from "../../support/prepare.js";
 import { freePort } from "../../support/processes.js";
 import { condaProgram } from "../../support/programs.js";
@@ -21,6 +20,9 @@ function linkSdk() {
   }
 }
 linkSdk();
+
+/** The built entry. It is loaded after the link is made, because vitest resolves its imports at once. */
+export const entry = await import("../../../../dist/dynamodb.js");
 
 async function listening(commandOn) {
   const port = await freePort();
@@ -58,14 +60,18 @@ async function createUnlessThere(client, input) {
 async function dynamo({ port, prefix }, adapt) {
   const admin = await openClient(port);
   const [table, effectsTable] = [`${prefix}claims`, `${prefix}effects`];
-  await createUnlessThere(admin, dynamoCallbackTable({ table }));
-  const { client, transact } = await adapt(admin, effectsTable);
-  const stores = createDynamoCallbackStores({ client, table });
+  await createUnlessThere(admin, entry.dynamoCallbackTable({ table }));
+  const { client, finishItem, transact } = await adapt(admin, effectsTable);
+  const stores = entry.createDynamoCallbackStores({ client, table });
   return {
     client: admin,
     table,
     stores,
-    commit: (run, id) => transact(stores, run, id),
+    async commit(run, id, beforeCommit) {
+      const finish = finishItem(stores, run);
+      await beforeCommit?.();
+      await transact(id, finish);
+    },
     createEffects: () =>
       createUnlessThere(admin, {
         TableName: effectsTable,
@@ -86,10 +92,11 @@ export const DRIVERS = {
   DynamoDBClient: (spec) =>
     dynamo(spec, (client, TableName) => ({
       client,
-      transact(stores, run, id) {
+      finishItem: (stores, run) => stores.finishItem(run),
+      transact(id, finish) {
         const Item = { effect: { S: crypto.randomUUID() }, id: { S: id } };
         return client.transactWriteItems({
-          TransactItems: [{ Put: { TableName, Item } }, stores.finishItem(run)],
+          TransactItems: [{ Put: { TableName, Item } }, finish],
         });
       },
     })),
@@ -99,11 +106,10 @@ export const DRIVERS = {
       const client = DynamoDBDocumentClient.from(plainClient, { unmarshallOptions: { wrapNumbers: true } });
       return {
         client,
-        transact(stores, run, id) {
+        finishItem: (stores, run) => stores.finishDocumentItem(run),
+        transact(id, finish) {
           const effect = { Put: { TableName, Item: { effect: crypto.randomUUID(), id } } };
-          return client.send(
-            new TransactWriteCommand({ TransactItems: [effect, stores.finishDocumentItem(run)] }),
-          );
+          return client.send(new TransactWriteCommand({ TransactItems: [effect, finish] }));
         },
       };
     }),
