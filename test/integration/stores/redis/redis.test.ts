@@ -72,7 +72,7 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
       "forgets no finish, lease or delivery under %s",
       async (policy) => {
         const admin = await useEmptyServer();
-        const { stores } = await useStores(server, "node-redis");
+        const { stores, prefix } = await useStores(server, "node-redis");
         const { sign, receive, deliver, runs } = receiverOn(stores);
         const ids = occurrenceIds(200);
         const requests = await Promise.all(ids.map((id) => sign(id)));
@@ -85,7 +85,7 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
         for (let n = 0; n < 1000; n++) await admin.set(`cache:${n}`, "x".repeat(10_000), "EX", 1e8);
         const cached = await admin.keys("cache:*");
         expect(cached.length).toBeLessThan(500);
-        expect((await admin.dbsize()) - cached.length).toBe(stored);
+        expect(await admin.keys(`${prefix}*`)).toHaveLength(stored);
 
         expect(await Promise.all(ids.map((id) => deliver(id)))).toEqual(ids.map(() => "duplicate_run"));
         expect(await deliver("occ_held")).toBe("in_progress");
