@@ -1,31 +1,10 @@
 import { createServer } from "node:http";
-import {
-  createCallbackReceiver,
-  createInMemoryCallbackStores,
-  createNodeCallbackMiddleware,
-  createRotatingCallbackKeyResolver,
-} from "greatwait-receiver";
-import { work } from "./work.js";
+import { createNodeCallbackMiddleware } from "greatwait-receiver";
+import { receive } from "./receiver.js";
 
-const { env } = process;
-const keys = {
-  current: { id: env.GREATWAIT_ENDPOINT_KEY_ID, secret: env.GREATWAIT_ENDPOINT_SECRET },
-  next: {
-    id: env.GREATWAIT_ENDPOINT_NEXT_KEY_ID,
-    secret: env.GREATWAIT_ENDPOINT_NEXT_SECRET,
-    overlapEndsAt: env.GREATWAIT_ENDPOINT_OVERLAP_ENDS_AT,
-  },
-};
-const receive = createCallbackReceiver({
-  // One process only, and a restart forgets what finished. In production, use a store from docs/stores.md.
-  ...createInMemoryCallbackStores(),
-  resolveKey: createRotatingCallbackKeyResolver({ keys }),
-  handler: work,
-  onEvent: console.log,
-});
 const callbacks = createNodeCallbackMiddleware(receive);
 
 createServer((request, response) => {
   if (request.url?.split("?")[0] === "/callbacks") callbacks(request, response);
   else response.writeHead(404).end();
-}).listen(env.PORT ?? 3000);
+}).listen(process.env.PORT ?? 3000);

@@ -1,6 +1,7 @@
 // With TENANTS=north,south, /callbacks/north takes the keys in NORTH_GREATWAIT_ENDPOINT_*, and so on.
 import express from "express";
 import {
+  callbackKeysFromEnv,
   createCallbackReceiver,
   createNodeCallbackMiddleware,
   createRotatingCallbackKeyResolver,
@@ -10,21 +11,13 @@ import { Redis } from "ioredis";
 import { work } from "../work.js";
 
 const { env } = process;
-// All tenants share the stores. Redis needs persistence and `maxmemory-policy noeviction`.
+// All tenants share the stores.
 const client = new Redis(env.REDIS_URL ?? "redis://localhost", { lazyConnect: true });
 const stores = createRedisCallbackStores({ client });
 const app = express();
 
 for (const tenant of env.TENANTS?.split(",") ?? []) {
-  const prefix = `${tenant.toUpperCase()}_GREATWAIT_ENDPOINT`;
-  const keys = {
-    current: { id: env[`${prefix}_KEY_ID`], secret: env[`${prefix}_SECRET`] },
-    next: {
-      id: env[`${prefix}_NEXT_KEY_ID`],
-      secret: env[`${prefix}_NEXT_SECRET`],
-      overlapEndsAt: env[`${prefix}_OVERLAP_ENDS_AT`],
-    },
-  };
+  const keys = callbackKeysFromEnv({ get: (name) => env[`${tenant.toUpperCase()}_${name}`] });
   const receive = createCallbackReceiver({
     ...stores,
     // Without it, one tenant could sign another's occurrence id and mark that run as finished.

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { describe, expect, test } from "vitest";
 import { exampleProject, NODE, STACKS } from "./support/project.js";
-import { scenario } from "./support/scenario.js";
+import { endlessBodies, scenario } from "./support/scenario.js";
 import { during, serve } from "./support/servers.js";
 
 const project = exampleProject();
@@ -24,7 +24,8 @@ describe.each([
     const folder = join(project, `with-${installedAs}`);
     mkdirSync(join(folder, "node_modules"), { recursive: true });
     symlinkSync(join(STACKS, "node_modules", installedAs), join(folder, "node_modules", "express"));
-    for (const file of ["express.js", "work.js"]) cpSync(join(project, file), join(folder, file));
+    for (const file of ["express.js", "receiver.js", "work.js"])
+      cpSync(join(project, file), join(folder, file));
     return serve(folder, [NODE, "express.js"]);
   });
   scenario(server);
@@ -38,7 +39,9 @@ describe("Fastify", () => {
 });
 
 describe("Hono", () => {
-  scenario(during(() => serve(project, [NODE, "hono.js"])));
+  const server = during(() => serve(project, [NODE, "hono.js"]));
+  scenario(server);
+  endlessBodies(server);
 });
 
 describe("Koa", () => {

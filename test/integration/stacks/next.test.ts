@@ -11,7 +11,8 @@ const redis = during(() => serveRedis(project));
 const server = during(async () => {
   const site = join(project, "site");
   cpSync(join(project, "next-route.ts"), join(site, "app/callbacks/route.ts"));
-  cpSync(join(project, "work.js"), join(site, "app/callbacks/work.js"));
+  for (const file of ["redis-receiver.js", "work.js"])
+    cpSync(join(project, file), join(site, "app/callbacks", file));
   cpSync(join(project, "next-edge-route.js"), join(site, "app/edge/route.js"));
   write(site, {
     "package.json": { type: "module" },

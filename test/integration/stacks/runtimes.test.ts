@@ -1,14 +1,16 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
+import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../support/prepare.js";
 import { until } from "../support/processes.js";
 import { nodeBinary } from "../support/programs.js";
+import { startPostgres } from "../support/servers.js";
 import { answer, DUPLICATE_RUN, HANDLED, send } from "./support/client.js";
 import { keyVariables, occurrence } from "./support/greatwait.js";
-import { exampleProject, NODE, tool } from "./support/project.js";
+import { exampleProject, NODE, run, tool } from "./support/project.js";
 import { scenario } from "./support/scenario.js";
-import { during, serve, serveWorker, WORKERS } from "./support/servers.js";
+import { during, serve, serveWorker, WITH_NODE_MODULES, WORKERS } from "./support/servers.js";
 
 const project = exampleProject();
 
@@ -33,14 +35,60 @@ describe("Bun", () => {
 describe("Deno", () => {
   const command = [tool("deno"), "run", "--allow-net", "--allow-env", "deno.js"];
   scenario(during(() => serve(project, command)));
+
+  test.each([
+    ["no permission", [], 202],
+    ["permission for other variables", ["--allow-env=PORT"], 202],
+    ["permission", ["--allow-env"], 200],
+  ])("with %s to read DENO_DEPLOY, deferred work runs", async (_, flags, status) => {
+    const output = await run(
+      project,
+      "env",
+      "DENO_DEPLOY=true",
+      tool("deno"),
+      "run",
+      ...flags,
+      "deno-permissions.js",
+    );
+    expect(JSON.parse(output)).toEqual({ status, ran: true });
+  });
 });
 
 describe.each(WORKERS)("workerd $name", ({ date }) => {
   scenario(during(() => serveWorker(project, "workers.js", date)));
 });
 
-describe("Hono on workerd", () => {
-  scenario(during(() => serveWorker(project, "hono-worker.js", WORKERS[0].date)));
+describe.each(WORKERS)("Hono on workerd $name", ({ date, hasNode }) => {
+  const server = during(() => serveWorker(project, "hono-worker.js", date));
+  describe("given the context", () => scenario(server, { path: "/with-context" }));
+  // With no waitUntil, workerd drops a request's work when its sender hangs up.
+  describe("not given it", () => scenario(server, { awaitsDeferred: !hasNode, stopsOnHangUp: !hasNode }));
+});
+
+describe("workerd with pg on PostgreSQL", () => {
+  const postgres = during(startPostgres);
+  const server = during(() => {
+    const variables = { DATABASE_URL: `postgres://postgres:unused@127.0.0.1:${postgres.port}/postgres` };
+    return serveWorker(project, "workers-postgres.js", WORKERS[1].date, variables, WITH_NODE_MODULES);
+  });
+  scenario(server);
+
+  test("overlapping requests each run once, and leave no connection open", async () => {
+    const all = await Promise.all(Array.from({ length: 10 }, () => occurrence()));
+    const answers = await Promise.all(all.map(async (due) => send(server.origin, await due.sign())));
+    expect(answers).toMatchObject(all.map(() => HANDLED));
+    expect(all.map(({ runs }) => runs.length)).toEqual(all.map(() => 1));
+
+    const client = new pg.Client({ host: "127.0.0.1", port: postgres.port, user: "postgres" });
+    await client.connect();
+    onTestFinished(() => client.end());
+    const connections = "SELECT 1 FROM pg_stat_activity WHERE backend_type = 'client backend'";
+    await until(
+      "the Worker's connections to close",
+      async () => (await client.query(connections)).rowCount === 1,
+    );
+    expect(server.output()).not.toMatch(/different request|hung|uncaught/i);
+  });
 });
 
 test("the Worker starts before its secrets are set, and runs nothing", async () => {

@@ -1,6 +1,8 @@
 import { once } from "node:events";
 import { request } from "node:http";
+import { connect } from "node:net";
 import { text } from "node:stream/consumers";
+import { chunk } from "../../../support/loopback.js";
 import { until } from "../../support/processes.js";
 
 /**
@@ -30,6 +32,21 @@ export async function send(url, { rawBody, headers }, { chunks, method = "POST",
   } finally {
     outgoing.destroy();
   }
+}
+
+/** Posts to /callbacks until the server closes the connection or `most` bytes are sent. Gives how many were. */
+export async function sendUntilClosed(port, headers, most) {
+  const socket = connect({ port, host: "127.0.0.1", allowHalfOpen: true })
+    .on("error", () => {})
+    .resume();
+  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+  socket.write(`POST /callbacks HTTP/1.1\r\nhost: 127.0.0.1:${port}\r\n${lines.join("")}\r\n`);
+  const bytes = Buffer.alloc(65_536, " ");
+  const piece = headers["transfer-encoding"] ? chunk(bytes) : bytes;
+  let sent = 0;
+  while (sent < most && !(await new Promise((written) => socket.write(piece, written)))) sent += bytes.length;
+  socket.destroy();
+  return sent;
 }
 
 /** Delivers until the answer is not 503. A report does not wait long for a store, so it can outrun the claim. */

@@ -15,12 +15,15 @@ export const tool = (name) => join(STACKS, "node_modules", ".bin", name);
 export const environment = (extra = {}) => ({
   ...Object.fromEntries(
     Object.entries(process.env).filter(
-      ([name]) => !/^(GREATWAIT_ENDPOINT|VITEST|NODE_ENV$|TEST$)/.test(name),
+      ([name]) => !/^(GREATWAIT_ENDPOINT|VITEST|NODE_ENV$|TEST$|DATABASE_URL$)/.test(name),
     ),
   ),
   PATH: `${dirname(NODE)}${delimiter}${process.env.PATH}`,
   DO_NOT_TRACK: "1",
   NEXT_TELEMETRY_DISABLED: "1",
+  NUXT_TELEMETRY_DISABLED: "1",
+  ASTRO_TELEMETRY_DISABLED: "1",
+  ASTRO_DISABLE_UPDATE_CHECK: "true",
   DENO_NO_UPDATE_CHECK: "1",
   DENO_DIR: join(STACKS, ".scratch", "deno-cache"),
   NO_COLOR: "1",

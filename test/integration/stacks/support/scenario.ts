@@ -1,8 +1,20 @@
 import { expect, test } from "vitest";
-import { answer, cut, DUPLICATE_RUN, HANDLED, IN_PROGRESS, onceSettled, PENDING, send } from "./client.js";
+import {
+  answer,
+  cut,
+  DUPLICATE_RUN,
+  HANDLED,
+  IN_PROGRESS,
+  onceSettled,
+  PENDING,
+  send,
+  sendUntilClosed,
+} from "./client.js";
 import { KEY, NEXT_KEY, occurrence } from "./greatwait.js";
 
 const LIMIT = 69_632;
+const MB = 1024 * 1024;
+const JSON_TYPE = { "content-type": "application/json" };
 
 async function signWithSize(due, size) {
   const unpadded = await due.sign({ data: { text: "" } });
@@ -11,11 +23,22 @@ async function signWithSize(due, size) {
   return signed;
 }
 
-/**
- * The tests that every stack passes. `awaitsDeferred` is for a host that stops after the answer;
- * `refusesLargeBodies` for one whose own parser answers before the receiver can.
- */
-export function scenario(server, { path = "/callbacks", awaitsDeferred, refusesLargeBodies } = {}) {
+/** The tests that every stack passes. */
+export function scenario(server, traits = {}) {
+  const {
+    path = "/callbacks",
+    // The host stops after the answer.
+    awaitsDeferred = false,
+    // Its own parser answers before the receiver can.
+    refusesLargeBodies = false,
+    // It drops a request's work when the sender goes.
+    stopsOnHangUp = false,
+    // It passes chunked bodies on.
+    takesChunks = true,
+    // What it makes of the answer's content type.
+    contentType = "application/json",
+  } = traits;
+  const pending = { ...PENDING, headers: { "content-type": contentType } };
   const deliver = async (signed, options) => send(server.origin + path, await signed, options);
 
   test("a valid delivery runs once; its replay and its retry do not", async () => {
@@ -45,11 +68,13 @@ export function scenario(server, { path = "/callbacks", awaitsDeferred, refusesL
     const text = "é 日本語 🕰️🕰️🕰️ \u2028";
     const due = await occurrence({ text });
     const signed = await due.sign();
-    expect(await deliver(signed, { chunks: cut(signed.rawBody, 3) })).toMatchObject(HANDLED);
+    expect(await deliver(signed, takesChunks ? { chunks: cut(signed.rawBody, 3) } : {})).toMatchObject(
+      HANDLED,
+    );
     expect(due.runs).toMatchObject([{ text }]);
   });
 
-  for (const framing of ["Content-Length", "chunked"]) {
+  for (const framing of takesChunks ? ["Content-Length", "chunked"] : ["Content-Length"]) {
     const deliverSize = async (due, size) => {
       const signed = await signWithSize(due, size);
       return deliver(signed, framing === "chunked" ? { chunks: cut(signed.rawBody, 16_384) } : {});
@@ -70,6 +95,12 @@ export function scenario(server, { path = "/callbacks", awaitsDeferred, refusesL
     });
   }
 
+  test("an unsigned 80 KB gets 413, and the server lives", async () => {
+    const unsigned = { rawBody: Buffer.from(JSON.stringify(["x".repeat(80_000)])), headers: JSON_TYPE };
+    expect(await deliver(unsigned)).toMatchObject(answer(413, "body_too_large"));
+    expect(await deliver((await occurrence()).sign())).toMatchObject(HANDLED);
+  });
+
   test("a failure answers 500 with no detail, and the retry runs", async () => {
     const due = await occurrence();
     due.failOnce();
@@ -78,7 +109,8 @@ export function scenario(server, { path = "/callbacks", awaitsDeferred, refusesL
     expect(due.runs).toHaveLength(2);
   });
 
-  test("work is recorded though the sender hung up in the middle of it", async () => {
+  const afterHangUp = stopsOnHangUp ? "is never taken for finished" : "is recorded";
+  test(`work ${afterHangUp} though the sender hung up in the middle of it`, async () => {
     const due = await occurrence();
     const release = due.hold();
     const hangUp = new AbortController();
@@ -90,6 +122,7 @@ export function scenario(server, { path = "/callbacks", awaitsDeferred, refusesL
       ...IN_PROGRESS,
       headers: { "retry-after": expect.any(String) },
     });
+    if (stopsOnHangUp) return;
     release();
     expect(await onceSettled(() => deliver(due.sign()))).toMatchObject(DUPLICATE_RUN);
     expect(due.runs).toHaveLength(1);
@@ -112,7 +145,7 @@ export function scenario(server, { path = "/callbacks", awaitsDeferred, refusesL
     const due = await occurrence({ defer: true });
     const release = due.hold();
     due.failOnce();
-    expect(await deliver(due.sign())).toMatchObject(PENDING);
+    expect(await deliver(due.sign())).toMatchObject(pending);
     await due.started();
     expect(await deliver(due.sign())).toMatchObject(IN_PROGRESS);
     expect(due.reports).toEqual([]);
@@ -120,9 +153,31 @@ export function scenario(server, { path = "/callbacks", awaitsDeferred, refusesL
     expect(await due.reported()).toEqual(["failed"]);
 
     const retry = () => onceSettled(() => deliver(due.sign()));
-    expect(await retry()).toMatchObject(PENDING);
+    expect(await retry()).toMatchObject(pending);
     expect(await due.reported(2)).toEqual(["failed", "succeeded"]);
     expect(await retry()).toMatchObject(DUPLICATE_RUN);
     expect(due.runs).toHaveLength(2);
   });
+}
+
+const ENDLESS_FRAMINGS = {
+  "Content-Length": { "content-length": 1024 * MB },
+  chunked: { "transfer-encoding": "chunked" },
+};
+
+/** The test for a stack that streams bodies: a sender that never stops is cut off. */
+export function endlessBodies(server, framings = Object.keys(ENDLESS_FRAMINGS)) {
+  test.each(framings)(
+    "an unsigned body that never ends is cut off, and the server lives (%s)",
+    async (framing) => {
+      const url = `${server.origin}/callbacks`;
+      const sent = await sendUntilClosed(
+        server.port,
+        { ...JSON_TYPE, ...ENDLESS_FRAMINGS[framing] },
+        128 * MB,
+      );
+      expect(sent).toBeLessThan(128 * MB);
+      expect(await send(url, await (await occurrence()).sign())).toMatchObject(HANDLED);
+    },
+  );
 }

@@ -6,10 +6,15 @@ import { program } from "../../support/programs.js";
 import { keyVariables } from "./greatwait.js";
 import { environment, NODE } from "./project.js";
 
-/** Starts a command that listens on `PORT`, with the keys in its environment. */
-export async function serve(cwd, [command, ...args], variables = {}) {
+/** Starts a command that listens on the port in `portVariable`, with the keys in its environment. */
+export async function serve(cwd, [command, ...args], variables = {}, portVariable = "PORT") {
   const port = await freePort();
-  const env = environment({ ...keyVariables(), ...variables, PORT: String(port) });
+  const env = environment({
+    ...keyVariables(),
+    HOST: "127.0.0.1",
+    ...variables,
+    [portVariable]: String(port),
+  });
   const started = await startListening(port, command, args, { cwd, env });
   return { ...started, port, origin: `http://127.0.0.1:${port}` };
 }
@@ -36,8 +41,15 @@ export const WORKERS = [
   { name: "with Node compatibility", date: "2026-09-01", hasNode: true },
 ];
 
-/** Bundles a Worker, failing on any Node import, and starts it in workerd with an empty D1 database. */
-export async function serveWorker(project, entry, date, variables) {
+/** What a Worker's bundler does for a CommonJS driver that requires Node's modules. */
+export const WITH_NODE_MODULES = {
+  platform: "node",
+  external: ["cloudflare:*", "pg-native"],
+  banner: { js: 'import { createRequire } from "node:module"; const require = createRequire("/");' },
+};
+
+/** Bundles a Worker, by default failing on any Node import, and starts it in workerd with an empty D1 database. */
+export async function serveWorker(project, entry, date, variables, bundling = {}) {
   const outfile = join(project, "bundles", entry);
   await build({
     entryPoints: [join(project, entry)],
@@ -46,6 +58,7 @@ export async function serveWorker(project, entry, date, variables) {
     format: "esm",
     conditions: ["workerd", "worker"],
     external: ["cloudflare:workers"],
+    ...bundling,
   });
   const server = await serve(project, [NODE, "workerd-host.js", outfile, date], variables);
   // SIGKILL would leave the host's workerd behind.
