@@ -1,95 +1,121 @@
+import { CallbackError } from "../../support/errors.js";
 import { checkOption } from "../../support/options.js";
-import { describeClient, hasMethods } from "../shared/calls.js";
-import { sharedConnection } from "../shared/transaction.js";
+import { describeType, fieldOf, hasMethods, isObject } from "../../support/values.js";
+import { isOrmClient, type OrmClient } from "../shared/orm-client.js";
+import { unexpectedReply } from "../shared/replies.js";
 
-/** A pg pool or client, PGlite, one of their transactions, or anything else with such a `query`. */
+/** A pg pool or client, PGlite or one of its transactions, or anything else with such a `query`. */
 export interface QueryClient {
   query(text: string, values: string[]): PromiseLike<{ rows: unknown[] }>;
 }
 
-/** A postgres.js `sql`, or one of its transactions. */
+/** A postgres.js or Bun `sql`, or one of its transactions. */
 export interface PostgresJsClient {
   unsafe(text: string, values: string[]): PromiseLike<readonly unknown[]>;
 }
 
+/** Neon's `neon()`, which queries over HTTP. */
+export interface NeonHttpClient {
+  query(text: string, values: string[], options: { fullResults: true }): PromiseLike<{ rows: unknown[] }>;
+  transaction: unknown;
+}
+
 /** The part of a PostgreSQL client that is used here. */
-export type PostgresClient = QueryClient | PostgresJsClient;
+export type PostgresClient = QueryClient | PostgresJsClient | NeonHttpClient | OrmClient;
 
-/** Runs one unnamed statement and gives its rows. */
-export type Query = (text: string, values?: string[]) => Promise<readonly unknown[]>;
+/** Runs one unnamed statement, and gives its rows as the client does. */
+export type Query = (text: string, values: string[]) => Promise<unknown>;
 
-/** The error for stores whose one connection is also used for transactions. */
-export const joinedTransaction = () =>
-  sharedConnection("Give the stores a pool, or a connection that runs no transactions.");
+/** A client, adapted. */
+export interface Driver {
+  /** For error messages. */
+  name: string;
+  query: Query;
+}
 
-/** Adapts a client, or refuses it by name. */
-export function queryOf(client: PostgresClient, name: string): Query {
-  if (hasMethods(client, "unsafe")) {
-    return async (text, values = []) => await (client as PostgresJsClient).unsafe(text, values);
+/** ORM objects that could be taken for a driver's. They are told apart only so as to name the cure. */
+const ORMS = [
+  { name: "Prisma", methods: ["$queryRawUnsafe"], cure: "fromPrisma(tx)" },
+  { name: "TypeORM", methods: ["getRepository"], cure: "fromTypeOrm(manager)" },
+  { name: "TypeORM", methods: ["startTransaction", "getTable"], cure: "fromTypeOrm(queryRunner.manager)" },
+  { name: "Sequelize", methods: ["getQueryInterface"], cure: "fromSequelize(tx)" },
+  { name: "Sequelize", methods: ["afterCommit"], cure: "fromSequelize(tx)" },
+  { name: "Knex", methods: ["raw", "queryBuilder"], cure: "fromKnex(tx)" },
+  { name: "Kysely", methods: ["selectFrom"], cure: "fromKysely(tx)" },
+  { name: "Drizzle", methods: ["execute", "selectDistinct"], cure: "fromDrizzle(tx, sql)" },
+];
+
+/** Whether this is Neon's `neon()`. Its `unsafe` only builds a fragment. */
+export const isNeonHttp = (client: unknown): client is NeonHttpClient =>
+  typeof client === "function" && hasMethods(client, "query", "transaction", "unsafe");
+
+/** Whether this is Bun's `sql`, or one of its transactions. */
+export const isBunSql = (client: unknown): boolean => hasMethods(client, "unsafe", "flush");
+
+/** A value as a SQL expression. It is in hexadecimal, so that nothing in it can be read as SQL. */
+function hexLiteral(value: string): string {
+  const bytes = Array.from(new TextEncoder().encode(value), (byte) => byte.toString(16).padStart(2, "0"));
+  return `convert_from(decode('${bytes.join("")}', 'hex'), 'UTF8')`;
+}
+
+/** Bun names every statement that has parameters, which fails behind PgBouncer. So it is given none. */
+const withValuesInPlace = (text: string, values: string[]): string =>
+  text.replace(/\$(\d+)/g, (_, position) => hexLiteral(values[position - 1] as string));
+
+/** Adapts a client, or refuses it by name. `option` is what the user passed it as. */
+export function driverOf(client: PostgresClient, option: string): Driver {
+  if (isOrmClient(client)) {
+    return { name: client.orm, query: (text, values) => client.runSql("postgres", text, values) };
   }
-  checkOption(
-    hasMethods(client, "query"),
-    name,
-    `a pg, postgres.js or PGlite client, not ${describeClient(client)}`,
-  );
-  return async (text, values = []) => (await (client as QueryClient).query(text, values)).rows;
-}
 
-interface Connection {
-  /** postgres.js's. */
-  options?: { max?: number };
-  /** pg's: "I" when idle. */
-  getTransactionStatus(): string | null;
-  /** PGlite's. */
-  isInTransaction(): boolean;
-}
+  const orm = ORMS.find(({ methods }) => hasMethods(client, ...methods));
+  if (orm) {
+    const cure = `Wrap it with ${orm.cure} from greatwait-receiver/orm.`;
+    throw new CallbackError(
+      "invalid_option",
+      `${option} must be a PostgreSQL client, not a ${orm.name} object. ${cure}`,
+    );
+  }
 
-/** Lets at most `limit` statements be under way. The rest wait their turn. */
-function atMost(limit: number, query: Query): Query {
-  const waiting: (() => void)[] = [];
-  let free = limit;
-  return async (text, values) => {
-    if (free-- <= 0) await new Promise<void>((turn) => waiting.push(turn));
-    try {
-      return await query(text, values);
-    } finally {
-      free++;
-      waiting.shift()?.();
-    }
-  };
-}
-
-/** Like `queryOf`, but on a lone connection a statement that meets an open transaction fails. */
-export function storeQueryOf(client: PostgresClient): Query {
-  const query = queryOf(client, "client");
-  const connection = client as unknown as Connection;
-
-  // Past its pool's size postgres.js pipelines statements on a busy connection, which hangs behind PgBouncer.
-  if (hasMethods(client, "unsafe")) return atMost(connection.options?.max || Infinity, query);
-
-  // Only afterwards: PGlite holds a statement back during `transaction()`, but not after a plain BEGIN.
-  if (hasMethods(client, "isInTransaction")) {
-    return async (text, values) => {
-      const rows = await query(text, values);
-      if (connection.isInTransaction()) throw joinedTransaction();
-      return rows;
+  if (isNeonHttp(client)) {
+    return {
+      name: "Neon",
+      query: async (text, values) => fieldOf(await client.query(text, values, { fullResults: true }), "rows"),
     };
   }
 
-  const isLonePg = hasMethods(client, "escapeIdentifier");
-  if (!isLonePg) return query;
-  const expected = "a pool, or a pg Client that is new enough to have getTransactionStatus()";
-  checkOption(hasMethods(client, "getTransactionStatus"), "client", expected);
-  const checkIdle = () => {
-    const status = connection.getTransactionStatus();
-    if (status === "T" || status === "E") throw joinedTransaction();
+  if (hasMethods(client, "unsafe")) {
+    const sql = client as PostgresJsClient;
+    return isBunSql(sql)
+      ? {
+          name: "Bun.sql",
+          query: async (text, values) => await sql.unsafe(withValuesInPlace(text, values), []),
+        }
+      : { name: "postgres.js", query: async (text, values) => await sql.unsafe(text, values) };
+  }
+
+  checkOption(
+    !hasMethods(client, "querySync"),
+    option,
+    "a pg.native Pool or Client, not pg-native's own class",
+  );
+  const isOldNeon = typeof client === "function" && hasMethods(client, "transaction");
+  checkOption(!isOldNeon, option, "a neon() from version 1 or newer of @neondatabase/serverless");
+  const clients = "a pg, postgres.js, PGlite, Neon or Bun.sql client";
+  checkOption(hasMethods(client, "query"), option, `${clients}, not ${describeType(client)}`);
+  return {
+    name: `The PostgreSQL client (${describeType(client)})`,
+    query: async (text, values) => fieldOf(await (client as QueryClient).query(text, values), "rows"),
   };
-  // One statement at a time, so that the status is that of the moment.
-  return atMost(1, async (text, values) => {
-    checkIdle();
-    const rows = await query(text, values);
-    // A BEGIN may have been queued ahead of the statement.
-    checkIdle();
-    return rows;
-  });
+}
+
+/** Runs a statement whose reply is one row of one text value, and gives that. */
+export async function queryText(driver: Driver, text: string, values: string[] = []): Promise<string> {
+  const rows = await driver.query(text, values);
+  const row: unknown = Array.isArray(rows) && rows.length === 1 ? rows[0] : undefined;
+  // By position, since a client may rename columns or give rows as arrays.
+  const columns = isObject(row) ? Object.values(row) : [];
+  const [reply] = columns;
+  if (columns.length !== 1 || typeof reply !== "string") throw unexpectedReply(driver.name, rows);
+  return reply;
 }

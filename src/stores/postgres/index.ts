@@ -1,95 +1,60 @@
-import type { CallbackStores } from "../../claims/stores.js";
-import { batched } from "../shared/batch.js";
-import { type Answer, answersFrom, type Call, durationOf, storesOn } from "../shared/calls.js";
-import { creatingTables, type SqlStoreOptions, sweepPacer } from "../shared/sql.js";
-import {
-  type CallbackRunReference,
-  commitCall,
-  notInTransaction,
-  runAlreadyFinished,
-} from "../shared/transaction.js";
-import { joinedTransaction, type PostgresClient, queryOf, storeQueryOf } from "./client.js";
-import { JOINED_TRANSACTION, postgresStatements } from "./sql.js";
+import { checkBoolean } from "../../support/options.js";
+import { ignore } from "../../support/time.js";
+import type { SqlStoreOptions } from "../shared/sql.js";
+import { type ListableCallbackStores, storesOn } from "../shared/stores.js";
+import { type CallbackRunReference, commitCall } from "../shared/transaction.js";
+import { postgresBackend } from "./backend.js";
+import type { PostgresClient } from "./client.js";
+import { connectionOf } from "./connection.js";
+import { namesOf, type PostgresSchemaOptions } from "./names.js";
+import { tablesOn } from "./tables.js";
+import { recordRun } from "./transaction.js";
 
 export type { PostgresClient } from "./client.js";
-export { postgresCallbackSchema } from "./sql.js";
+export type { PostgresSchemaOptions } from "./names.js";
+export { postgresCallbackSchema } from "./schema.js";
 
 /** Options of `createPostgresCallbackStores`. */
-export interface PostgresCallbackStoresOptions extends SqlStoreOptions {
-  /** Best a small pool of the stores' own, so that busy handlers cannot starve them. */
+export interface PostgresCallbackStoresOptions extends SqlStoreOptions, PostgresSchemaOptions {
+  /** Your client. A pg or postgres.js pool can be the one that handlers use. */
   client: PostgresClient;
 }
 
 /** The two stores, and the way to record a run together with its effects. */
-export interface PostgresCallbackStores extends CallbackStores {
+export interface PostgresCallbackStores extends ListableCallbackStores {
   /**
-   * Records the run in the user's open transaction. Rejects with `run_already_finished` if it is recorded
-   * already: let that roll the transaction back.
+   * Records the run in the user's open transaction. If it is recorded already, rejects with
+   * `run_already_finished`, and the transaction can then only roll back.
    */
   finishInTransaction(transaction: PostgresClient, run: CallbackRunReference): Promise<void>;
 }
-
-// A larger burst is faster spread over several connections.
-const MAX_CALLS = 64;
-
-const UNDEFINED_TABLE = "42P01";
-const UNDEFINED_FUNCTION = "42883";
-const NO_ACTIVE_TRANSACTION = "25P01";
-
-/** Text as an element of an array parameter. */
-const quoted = (text: string) => `"${text.replace(/["\\]/g, "\\$&")}"`;
-
-const sqlState = (error: unknown): unknown => Object(error).code;
 
 /**
  * Stores in PostgreSQL 13 or newer, for any number of machines. Works through PgBouncer in transaction mode.
  *
  * @example
- * const stores = createPostgresCallbackStores({ client: new pg.Pool({ max: 4 }) });
+ * const stores = createPostgresCallbackStores({ client: new pg.Pool() });
  */
 export function createPostgresCallbackStores(options: PostgresCallbackStoresOptions): PostgresCallbackStores {
-  const client = options?.client;
-  const query = storeQueryOf(client);
-  const statements = postgresStatements(options);
-  const shouldSweep = sweepPacer();
-  const withTables = creatingTables(
-    options,
-    (error) => sqlState(error) === UNDEFINED_FUNCTION || sqlState(error) === UNDEFINED_TABLE,
-    () => query(statements.schema),
-  );
+  const connection = connectionOf(options?.client);
+  const { client, createTables = true } = options;
+  checkBoolean(createTables, "createTables");
+  const names = namesOf(options);
+  const tables = tablesOn(connection, names, createTables);
+  const backend = postgresBackend(connection, tables);
 
-  async function send(calls: Call[]) {
-    const values = [
-      (calls[0] as Call).operation,
-      `${shouldSweep(calls)}`,
-      `{${calls.map((call) => quoted(call.id))}}`,
-      `{${calls.map((call) => quoted(call.owner))}}`,
-      `{${calls.map(durationOf)}}`,
-      `{${calls.map((call) => call.redeliveryAttempt)}}`,
-      `{${calls.map((call) => call.strictOnceOnly)}}`,
-    ];
-    const [row] = await withTables(() => query(statements.apply, values));
-    // By position, since a client may rename columns.
-    const [letters] = Object.values(row as object);
-    if (letters === JOINED_TRANSACTION) throw joinedTransaction();
-    return answersFrom(letters);
+  async function finish(transaction: PostgresClient, run: CallbackRunReference): Promise<void> {
+    const call = commitCall(run, backend);
+    await recordRun({ client, names, tables }, transaction, call);
   }
 
   return {
-    // One operation to a statement, so that each takes its row locks in a single ordered pass.
-    ...storesOn(batched<Answer>(send, { laneOf: (call) => call.operation, maxCalls: MAX_CALLS })),
-    async finishInTransaction(transaction, run) {
-      const inTransaction = queryOf(transaction, "transaction");
-      const { id, retainMs, redeliveryAttempt, strictOnceOnly } = commitCall(run);
-      await inTransaction(statements.requireTransaction).catch((error) => {
-        throw sqlState(error) === NO_ACTIVE_TRANSACTION ? notInTransaction() : error;
-      });
-      if (transaction === client) throw joinedTransaction();
-      const rows = await inTransaction(
-        statements.commit,
-        [id, retainMs, redeliveryAttempt, strictOnceOnly].map(String),
-      );
-      if (rows.length === 0) throw runAlreadyFinished();
+    ...storesOn(backend),
+    finishInTransaction(transaction, run) {
+      const finished = finish(transaction, run);
+      // A forgotten await must not end the process. The run fails anyway, since it has no committed record.
+      finished.catch(ignore);
+      return finished;
     },
   };
 }

@@ -27,8 +27,9 @@ export async function inTransaction(pool, work) {
 }
 
 /** `commit(run, id)` adds a row to `<prefix>effects` and records the run, in one transaction. */
-function postgres(client, { prefix }, { query, transaction, close }) {
-  const stores = createPostgresCallbackStores({ client, tablePrefix: prefix });
+function postgres(client, { prefix, options }, { query, transaction, close }) {
+  // In `public` unless `options` says otherwise, so that tests can name the tables without a schema.
+  const stores = createPostgresCallbackStores({ client, tablePrefix: prefix, schema: "public", ...options });
   const commit = (run, id, beforeCommit = ignore) =>
     transaction(async (tx) => {
       await (tx.unsafe ?? tx.query).call(tx, `INSERT INTO ${prefix}effects VALUES ($1)`, [id]);
@@ -41,12 +42,11 @@ function postgres(client, { prefix }, { query, transaction, close }) {
 /** By name: how to open the stores from a spec. */
 export const DRIVERS = {
   async pg(spec) {
-    // As the docs advise, handlers have a pool apart from the stores'.
-    const [pool, handlers] = [await openPool(spec.port, { max: 4 }), await openPool(spec.port, { max: 6 })];
+    const pool = await openPool(spec.port);
     return postgres(pool, spec, {
-      query: async (sql) => (await handlers.query(sql)).rows,
-      transaction: (work) => inTransaction(handlers, work),
-      close: () => Promise.all([pool.end(), handlers.end()]),
+      query: async (sql) => (await pool.query(sql)).rows,
+      transaction: (work) => inTransaction(pool, work),
+      close: () => pool.end(),
     });
   },
   "postgres.js 3": (spec) => DRIVERS["postgres.js"](spec, "postgres3"),
