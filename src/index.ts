@@ -28,25 +28,33 @@ export {
   callbackKeysFromEnv,
   createRotatingCallbackKeyResolver,
 } from "./protocol/keys.js";
-export type { CallbackOutcomeCode, CallbackResponse } from "./protocol/outcomes.js";
+export type { CallbackResponse } from "./protocol/outcomes.js";
 export type { CallbackCompletionStatus } from "./protocol/report.js";
+export type { CallbackRequest } from "./protocol/request.js";
 export {
   type CallbackReceive,
   type CallbackReceiver,
-  type CallbackReceiverOptions,
   createCallbackReceiver,
 } from "./receiver/receiver.js";
+export type { CallbackReceiverOptions, CallbackVerifierOptions } from "./receiver/settings.js";
 export {
-  type CallbackRequest,
   type CallbackVerification,
-  type CallbackVerifierOptions,
   createCallbackVerifier,
 } from "./receiver/verifier.js";
 export type { CallbackDelivery } from "./run/delivery.js";
+export {
+  type CallbackJob,
+  type CallbackJobOptions,
+  type CallbackJobResult,
+  runCallbackJob,
+} from "./run/job.js";
 export { type CallbackCompletionOptions, reportCallbackCompletion } from "./run/report-completion.js";
 export type { CallbackSchema } from "./run/schema.js";
+export { settleCallbackRun } from "./run/settle-run.js";
 export { createInMemoryCallbackStores, type InMemoryCallbackStoresOptions } from "./stores/memory/index.js";
 export type { CallbackInspection, CallbackLease, CallbackRunning } from "./stores/shared/inspect.js";
 export type { InspectableCallbackStores, ListableCallbackStores } from "./stores/shared/stores.js";
-export { CallbackError, type CallbackErrorCode } from "./support/errors.js";
-export type { CallbackEvent, CallbackFaultCode } from "./support/events.js";
+export type { CallbackEventCause } from "./support/cause.js";
+export type { CallbackErrorCode, CallbackFaultCode, CallbackOutcomeCode } from "./support/codes.js";
+export { CallbackError, permanentFailure } from "./support/errors.js";
+export type { CallbackEvent } from "./support/events.js";

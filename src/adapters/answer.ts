@@ -1,6 +1,6 @@
 import { responseFor } from "../protocol/outcomes.js";
+import type { CallbackRequest } from "../protocol/request.js";
 import type { CallbackReceive } from "../receiver/receiver.js";
-import type { CallbackRequest } from "../receiver/verifier.js";
 import { CallbackError } from "../support/errors.js";
 import { checkFunctions } from "../support/options.js";
 

@@ -1,5 +1,5 @@
 // All that is known of hosts: whether work can go on after the answer, and how to ask for that.
-import type { CallbackRequest } from "../receiver/verifier.js";
+import type { CallbackRequest } from "../protocol/request.js";
 import { checkBoolean, checkFunctions, checkOption } from "../support/options.js";
 import { isWorkers, nodeModules } from "../support/runtime.js";
 import { hasMethods } from "../support/values.js";

@@ -1,5 +1,6 @@
 import { type CallbackCompletionTarget, isAttempt } from "../protocol/envelope.js";
 import { CallbackError } from "../support/errors.js";
+import { fieldOf, isObject } from "../support/values.js";
 import type { RunClaim } from "./stores.js";
 
 /** What a copy of a completion needs to settle its claims. Users queue it, so it is a stored format. */
@@ -31,26 +32,39 @@ export const writeClaims = (run: RunClaim, delivery: string): CallbackCompletion
   retainMs: run.retainMs === Infinity ? null : run.retainMs,
 });
 
-/** Reads stored claims back, or throws `invalid_completion`. */
-export function readClaims(claims: unknown): { run: RunClaim; delivery: string } {
-  const { version, run, delivery, owner, redeliveryAttempt, strictOnceOnly, retainMs } = Object(claims);
-  const valid =
+/** The claims that a completion names. */
+export interface StoredClaims {
+  run: RunClaim;
+  deliveryId: string;
+}
+
+const isStoredText = (text: unknown) => typeof text === "string" && /^[^\p{Cc}\p{Cs}]{1,601}$/u.test(text);
+
+function isVersion1(claims: unknown): claims is CallbackCompletionClaims {
+  if (!isObject(claims)) return false;
+  const { version, run, delivery, owner, redeliveryAttempt, strictOnceOnly, retainMs } = claims;
+  return (
     version === 1 &&
-    [run, delivery, owner].every(
-      (text) => typeof text === "string" && /^[^\p{Cc}\p{Cs}]{1,601}$/u.test(text),
-    ) &&
+    [run, delivery, owner].every(isStoredText) &&
     (redeliveryAttempt === 0 || isAttempt(redeliveryAttempt)) &&
     typeof strictOnceOnly === "boolean" &&
-    (retainMs === null || (Number.isInteger(retainMs) && retainMs > 0));
-  if (!valid) {
+    (retainMs === null || (Number.isInteger(retainMs) && (retainMs as number) > 0))
+  );
+}
+
+/** Reads a completion's claims back, or throws `invalid_completion`. */
+export function readClaims(completion: unknown): StoredClaims {
+  const claims = fieldOf(completion, "claims");
+  if (!isVersion1(claims)) {
     throw new CallbackError(
       "invalid_completion",
       "completion.claims is missing, changed or from a later release. Pass a whole copy of delivery.completion.",
     );
   }
-  // A copy only finishes or releases, so its leaseMs is never used.
+  const { run, delivery, owner, redeliveryAttempt, strictOnceOnly, retainMs } = claims;
+  // The hand-off's claim is only finished or released, so its leaseMs is never used.
   return {
     run: { id: run, owner, leaseMs: 1, retainMs: retainMs ?? Infinity, redeliveryAttempt, strictOnceOnly },
-    delivery,
+    deliveryId: delivery,
   };
 }

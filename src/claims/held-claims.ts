@@ -1,111 +1,102 @@
-import type { Outcome } from "../protocol/outcomes.js";
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
-import type { Emit } from "../support/events.js";
-import { checkOption } from "../support/options.js";
-import { ignore, isPromise, type MaybePromise, sleep, tryWithin, waitUpTo } from "../support/time.js";
-import type { Claim, ClaimResult, ReplayStore } from "./stores.js";
+import { CallbackError } from "../support/errors.js";
+import { ignore, type WaitOptions, waitUpTo } from "../support/time.js";
+import { type Call, callFor, type Operation, type Reply } from "./backend.js";
+import { type InBackground, insist } from "./insist.js";
+import type { Ledger } from "./ledger.js";
+import type { RunClaim } from "./stores.js";
 
-/** How long a call to a store or the key resolver may take, unless set. */
-export const STORE_TIMEOUT_MS = 5000;
-
-// Spread over about three seconds, to outlast a short restart. Even if each stalls, the last is within the lease.
-const FINISH_TRIES = 4;
-
-/** An id as the stores see it. Ids hold no colon, so two namespaces can never collide. */
-export const claimId = (namespace: string | undefined, id: string): string =>
-  namespace ? `${namespace}:${id}` : id;
-
-/** The claim on a delivery id. It needs no renewal: it outlasts the delivery's freshness. */
-export const deliveryClaim = (id: string, owner: string): Claim => ({
-  id,
-  owner,
-  leaseMs: REPLAY_WINDOW_MS,
-  retainMs: REPLAY_WINDOW_MS,
-});
-
-/** A write under way. A synchronous store's is done at once, and is no promise. */
-export type Pending = MaybePromise<void>;
-
-/** One claim in one store, with the rules for a store that fails or stalls. No method throws or rejects. */
-export interface StoreClaim {
-  id: string;
-  owner: string;
-  /** Asks for the claim. If the store fails, `held` is released too. */
-  claim(held?: StoreClaim): MaybePromise<ClaimResult | Outcome>;
-  /** Extends a run's lease. Gives the store's answer, or nothing if the store failed. */
-  renew(leaseMs: number): MaybePromise<unknown>;
-  /** Records the finish, trying a few times. Never releases: that would invite a second run. */
-  finish(tries?: number): Pending;
-  /** Gives the claim up, so that a retry can run. */
-  release(): Pending;
+/** The claim on a run and, if `deliveryId` is given, on its delivery too. */
+export function runClaimCall(run: RunClaim, deliveryId?: string): Call {
+  const call = callFor("claim", "run", run);
+  if (deliveryId !== undefined) call.deliveryId = `delivery:${deliveryId}`;
+  return call;
 }
 
-function checked(result: ClaimResult): ClaimResult {
-  const valid = result === "claimed" || result === "busy" || result === "finished";
-  checkOption(valid, "The store's result", "claimed, busy or finished");
-  return result;
-}
+/** The claim on a delivery alone. It needs no renewal, as it outlasts the delivery's freshness. */
+export const deliveryClaimCall = (id: string, owner: string): Call =>
+  callFor("claim", "delivery", { id, owner, leaseMs: REPLAY_WINDOW_MS, retainMs: REPLAY_WINDOW_MS });
 
-const fault = (emit: Emit, operation: "renew" | "finish" | "release") => (error: unknown) =>
-  emit({
-    code: `${operation}_failed`,
-    message: `The store failed to ${operation} a claim. Check the store.`,
-    error,
-  });
+const FINISHED_HERE: Reply = { answer: "finished" };
 
-/** Binds a claim to its store. */
-export function storeClaim<C extends Claim>(
-  store: ReplayStore<C>,
-  claim: C,
-  timeoutMs: number,
-  emit: Emit,
-): StoreClaim {
-  const self: StoreClaim = {
-    id: claim.id,
-    owner: claim.owner,
+/** One owner's claims, from taking them to finishing or releasing them, on a store that may fail or stall. */
+export class Claims {
+  readonly ledger: Ledger;
+  readonly call: Call;
+  readonly inBackground: InBackground;
+  /** When the claim was sent, on `performance.now()`. Its lease counts from then. */
+  sentAt = 0;
 
-    claim(held) {
-      let answer: MaybePromise<ClaimResult> | undefined;
-      async function undo(error: unknown): Promise<Outcome> {
-        // The claim may have landed without a reply, or may land yet: release it once the store has answered.
-        const release = () => store.release(claim);
-        const undone = Promise.resolve(answer).then(release, release).catch(ignore);
-        // A failing store gets only a moment to tidy up, or the 503 would take a second timeout.
-        await waitUpTo(timeoutMs / 50, Promise.all([undone, held?.release()]));
-        return {
-          code: "store_unavailable",
-          message: "The store failed to take a claim. Check the store.",
-          error,
-        };
+  constructor(ledger: Ledger, call: Call, inBackground: InBackground = ignore) {
+    this.ledger = ledger;
+    this.call = call;
+    this.inBackground = inBackground;
+  }
+
+  /** Asks for the claims. Rejects if the store fails, and then holds none. */
+  async take(): Promise<Reply> {
+    const { unrecorded, timeoutMs } = this.ledger;
+    if (unrecorded.covers(this.call)) return FINISHED_HERE;
+    if (unrecorded.isFull) {
+      throw new CallbackError("store_unavailable", "Too much finished work is waiting to be recorded.");
+    }
+
+    let reply: Reply;
+    try {
+      this.sentAt = performance.now();
+      reply = await this.ledger.send(this.call);
+      if (reply.answer === "claimed" && performance.now() - this.sentAt >= this.call.leaseMs) {
+        throw new CallbackError("store_unavailable", "The claim's reply took longer than leaseMs.");
       }
-      return tryWithin(timeoutMs, () => (answer = store.claim(claim)), checked, undo);
-    },
+    } catch (error) {
+      // A claim may have landed all the same. The store gets only a moment, or the 503 would take twice as long.
+      const undo = async () => this.ledger.send(this.#callTo("release"));
+      await waitUpTo(timeoutMs / 50, undo());
+      throw error;
+    }
 
-    renew(leaseMs) {
-      const renew = () =>
-        (store as ReplayStore<C> & { renew(claim: C): unknown }).renew({ ...claim, leaseMs });
-      return tryWithin(timeoutMs, renew, Boolean, fault(emit, "renew"));
-    },
+    // A run that had lost its lease may have finished here while this claim was on its way.
+    if (reply.answer !== "claimed" || !unrecorded.covers(this.call)) return reply;
+    await this.release();
+    return FINISHED_HERE;
+  }
 
-    finish(tries = 1) {
-      const retry = () => sleep(tries * tries * 200).then(() => self.finish(tries + 1));
-      return tryWithin(
-        timeoutMs,
-        () => store.finish(claim),
-        ignore,
-        tries < FINISH_TRIES ? retry : fault(emit, "finish"),
-      );
-    },
+  /** Extends the run's lease, and gives whether it is still this owner's. Rejects if the store fails. */
+  async renew(leaseMs: number, options?: WaitOptions): Promise<boolean> {
+    const call = { ...this.#callTo("renew"), leaseMs: Math.ceil(leaseMs), deliveryId: undefined };
+    const { answer } = await this.ledger.send(call, options);
+    return answer === "renewed";
+  }
 
-    release: () => tryWithin(timeoutMs, () => store.release(claim), ignore, fault(emit, "release")),
-  };
-  return self;
-}
+  /** Tells the user that a renewal failed. */
+  renewalFailed(error: unknown): void {
+    this.ledger.fault(this.#callTo("renew"), error);
+  }
 
-/** Finishes or releases both claims together, so that a batching store needs one round trip. */
-export function settleClaims(run: StoreClaim, delivery: StoreClaim, succeeded: boolean): Pending {
-  const operation = succeeded ? "finish" : "release";
-  const first = run[operation]();
-  const second = delivery[operation]();
-  return isPromise(first) ? first.then(() => second) : second;
+  /**
+   * Records the finish, and gives whether the store has it yet. It never gives up and never releases, as
+   * either would invite a second run. Until `onRecorded` is called, this process refuses duplicates itself.
+   */
+  finish(onRecorded: () => void = ignore): Promise<boolean> {
+    const call = this.#callTo("finish");
+    this.ledger.unrecorded.add(call);
+    return insist(this.ledger, call, this.inBackground, () => {
+      this.ledger.unrecorded.remove(call);
+      onRecorded();
+    });
+  }
+
+  /** Gives the claims up, so that a retry can run. Never rejects: a lease ends by itself. */
+  async release(): Promise<void> {
+    const call = this.#callTo("release");
+    try {
+      await this.ledger.send(call);
+    } catch (error) {
+      this.ledger.fault(call, error);
+    }
+  }
+
+  #callTo(operation: Operation): Call {
+    return { ...this.call, operation };
+  }
 }

@@ -1,83 +1,174 @@
 import { CallbackError } from "../support/errors.js";
-import type { Emit } from "../support/events.js";
-import type { StoreClaim } from "./held-claims.js";
+import { startTimer, type Timer, withTimeout } from "../support/time.js";
+import type { Claims } from "./held-claims.js";
 
-/** A run's lease while it is being renewed. */
-export interface Lease {
+/** A lease is held until it is lost or times out. Both of those abort its signal, and are final. */
+export type LeaseState = { name: "held" } | { name: "lost" | "timedOut"; reason: CallbackError };
+
+/**
+ * Why it is being kept. A hand-off expects a queue worker to take it over. Once the work has ended, only
+ * the store's record matters, and nothing is said of the lease.
+ */
+type Purpose = "work" | "handOff" | "record" | "none";
+
+/** How long an unfinished run stays claimed without renewal, unless set. */
+export const LEASE_MS = 30_000;
+
+const BACKGROUND = { background: true };
+const LONGEST_RETRY_MS = 1000;
+const STUCK_AFTER_MS = 15 * 60_000;
+
+/**
+ * Renews a run's lease. Every time here is on `performance.now()`, and counts from when a call was sent, so
+ * the lease never ends earlier in the store than it does here.
+ */
+export class Lease {
+  state: LeaseState = { name: "held" };
+  /** The latest renewal, until the store has answered it. */
+  renewal: Promise<void> | undefined;
+  readonly #claims: Claims;
+  readonly #leaseMs: number;
+  #purpose: Purpose = "work";
+  #endsAt: number;
+  #timesOutAt: number;
+  #stuckAt: number;
+  #failures = 0;
+  #timer: Timer | undefined;
+  #controller: AbortController | undefined;
+
+  constructor(claims: Claims, maxRunMs: number) {
+    const { sentAt } = claims;
+    this.#claims = claims;
+    this.#leaseMs = claims.call.leaseMs;
+    this.#endsAt = sentAt + this.#leaseMs;
+    this.#timesOutAt = sentAt + maxRunMs;
+    this.#stuckAt = claims.call.strictOnceOnly ? sentAt + STUCK_AFTER_MS : Infinity;
+    this.#tickAt(sentAt + this.#leaseMs / 3);
+  }
+
   /** Made on first use, which also tells us that the work may stop early. */
-  signal(): AbortSignal;
-  /**
-   * Throws after an abort, if the work took the signal (a return may then not mean "finished") or if
-   * `starting` says that it has yet to run.
-   */
-  throwIfAborted(starting?: boolean): void;
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.state.name !== "held") this.#controller.abort(this.state.reason);
+    return this.#controller.signal;
+  }
+
+  /** Whether the time that the store last granted is over. */
+  get hasRunOut(): boolean {
+    return performance.now() >= this.#endsAt;
+  }
+
+  /** Throws unless work may start. Without its lease, it could repeat what another worker is doing. */
+  throwUnlessHeld(): void {
+    if (this.hasRunOut) this.#lose();
+    if (this.state.name !== "held") throw this.state.reason;
+  }
+
+  /** Throws if the work took the signal and it has aborted, since a return may then not mean "finished". */
+  throwIfAborted(): void {
+    this.#controller?.signal.throwIfAborted();
+  }
+
+  /** Renews a lease that ran out while the event loop was blocked. That works if nobody took it meanwhile. */
+  async catchUp(): Promise<void> {
+    if (this.hasRunOut && this.state.name === "held") await this.#renew();
+  }
+
+  /** Puts the time-out off until at least `ms` from now. */
+  allow(ms: number): void {
+    this.#timesOutAt = Math.max(this.#timesOutAt, performance.now() + ms);
+  }
+
+  /** Says that a queue worker may take the lease over at any moment. */
+  expectTakeover(): void {
+    if (this.#purpose === "work") this.#purpose = "handOff";
+  }
+
+  /** Says that the work has ended. Renewal goes on in silence, with no time-out, until `stop`. */
+  keepForRecord(): void {
+    if (this.#purpose === "none") return;
+    this.#purpose = "record";
+    this.#timesOutAt = Infinity;
+    this.#stuckAt = Infinity;
+    if (this.state.name === "timedOut") this.#tickAt(0);
+  }
+
   /** Ends renewal. */
-  stop(): void;
-}
-
-const LOST = "The lease was lost. The work may run again.";
-
-/** Renews a lease until it is stopped or lost, or `remainingMs` runs out. Those last two abort its signal. */
-export function keepLease(
-  renew: StoreClaim["renew"],
-  leaseMs: number,
-  remainingMs: (elapsedMs: number) => number,
-  emit: Emit,
-): Lease {
-  let timer: ReturnType<typeof setTimeout> | undefined;
-  let controller: AbortController | undefined;
-  let reason: CallbackError | undefined;
-  let endsAtMs = leaseMs;
-  const startedAt = performance.now();
-
-  function stop(): void {
-    clearTimeout(timer);
-    timer = undefined;
+  stop(): void {
+    this.#purpose = "none";
+    clearTimeout(this.#timer);
   }
 
-  function abort(code: "lease_lost" | "run_timed_out", message: string): void {
-    if (reason) return;
-    reason = new CallbackError(code, message);
-    emit({ code, message });
-    controller?.abort(reason);
+  get #isForWork(): boolean {
+    return this.#purpose === "work" || this.#purpose === "handOff";
   }
 
-  // Time is summed from the timers, so that a step of the wall clock cannot cut a run short.
-  function schedule(elapsedMs: number): void {
-    // A third of the lease leaves room for one failed renewal.
-    const delay = Math.min(Math.ceil(leaseMs / 3), remainingMs(elapsedMs));
-    timer =
-      delay > 0
-        ? setTimeout(tick, delay, elapsedMs + delay)
-        : void abort("run_timed_out", "The run is over maxRunMs.");
-    timer?.unref?.();
+  #tickAt(time: number): void {
+    clearTimeout(this.#timer);
+    const delayMs = Math.ceil(Math.min(time, this.#timesOutAt) - performance.now());
+    this.#timer = startTimer(() => this.#tick(), Math.max(delayMs, 0), BACKGROUND);
   }
 
-  async function tick(elapsedMs: number): Promise<void> {
-    schedule(elapsedMs);
-    if (!timer) return;
-    // Renewal goes on after this abort: if nobody took over, it still keeps a second run out.
-    if (elapsedMs >= endsAtMs) abort("lease_lost", LOST);
-    const renewed = await renew(leaseMs);
-    if (renewed) endsAtMs = elapsedMs + leaseMs;
-    if (renewed === false && timer) {
-      stop();
-      abort("lease_lost", LOST);
+  #tick(): void {
+    const now = performance.now();
+    if (now >= this.#timesOutAt) {
+      this.#end("timedOut", new CallbackError("run_timed_out", "The run is over maxRunMs."));
+      return;
+    }
+    if (now >= this.#stuckAt) {
+      this.#stuckAt = Infinity;
+      const message = "A strict run has gone on for 15 minutes, and keeps its lease. Look for a hang.";
+      this.#claims.ledger.events.emit({ code: "run_stuck", message });
+    }
+    // Set first, so that a renewal that stalls does not hold up the next.
+    this.#tickAt(now + this.#leaseMs / 3);
+    const renewal = this.#renew().then(() => {
+      if (this.renewal === renewal) this.renewal = undefined;
+    });
+    this.renewal = renewal;
+  }
+
+  async #renew(): Promise<void> {
+    const sentAt = performance.now();
+    const patienceMs = Math.max(this.#endsAt - sentAt, this.#leaseMs / 3);
+    try {
+      const renewed = await withTimeout(
+        patienceMs,
+        this.#claims.renew(this.#leaseMs, BACKGROUND),
+        BACKGROUND,
+      );
+      this.#failures = 0;
+      if (renewed) this.#endsAt = Math.max(this.#endsAt, sentAt + this.#leaseMs);
+      else this.#onRefused();
+    } catch (error) {
+      this.#onFailed(error);
     }
   }
 
-  schedule(0);
-  return {
-    signal() {
-      controller ??= new AbortController();
-      if (reason) controller.abort(reason);
-      return controller.signal;
-    },
-    throwIfAborted(starting) {
-      // No timer has fired yet in a process that was frozen until now, as some hosts do after the answer.
-      if (starting && performance.now() - startedAt > endsAtMs) abort("lease_lost", LOST);
-      if (reason && (starting || controller)) throw reason;
-    },
-    stop,
-  };
+  #onRefused(): void {
+    const wasTakenOver = this.#purpose === "handOff" && !this.hasRunOut;
+    if (!wasTakenOver) this.#lose();
+    this.stop();
+  }
+
+  #onFailed(error: unknown): void {
+    if (this.#isForWork && this.#failures++ === 0) this.#claims.renewalFailed(error);
+    // Renewal goes on at its usual pace even then: if nobody took over, it still keeps a second run out.
+    if (this.hasRunOut) this.#lose();
+    else if (this.#purpose !== "none") {
+      this.#tickAt(performance.now() + Math.min(this.#leaseMs / 30, LONGEST_RETRY_MS));
+    }
+  }
+
+  #lose(): void {
+    this.#end("lost", new CallbackError("lease_lost", "The lease was lost. The work may run again."));
+  }
+
+  #end(name: "lost" | "timedOut", reason: CallbackError): void {
+    if (this.state.name !== "held" || !this.#isForWork) return;
+    this.state = { name, reason };
+    const code = name === "lost" ? "lease_lost" : "run_timed_out";
+    this.#claims.ledger.events.emit({ code, message: reason.message });
+    this.#controller?.abort(reason);
+  }
 }

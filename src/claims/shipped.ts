@@ -1,24 +1,23 @@
-import { fieldOf } from "../support/values.js";
 import type { Backend } from "./backend.js";
 import type { CallbackStores } from "./stores.js";
 
 // Registered, so that the ESM and CommonJS copies of the package agree.
 const BACKEND = Symbol.for("greatwait.backend.v1");
 
+/** The mark names its own method, since some wrappers copy a function's properties. */
+type Method = object & { [BACKEND]?: { backend: Backend; method: object } };
+
 /** Notes which backend is behind each of a store's methods. */
-export function markShipped<Store extends object>(store: Store, backend: Backend): Store {
-  for (const [name, method] of Object.entries(store)) {
-    Object.defineProperty(method, BACKEND, { value: { backend, store, name } });
+export function markShipped<Store extends Record<string, object>>(store: Store, backend: Backend): Store {
+  for (const method of Object.values(store)) {
+    Object.defineProperty(method, BACKEND, { value: { backend, method } });
   }
   return store;
 }
 
-function backendOfStore(store: object, methods: string[]): unknown {
-  const marks = methods.map((name) => {
-    const mark = fieldOf(fieldOf(store, name), BACKEND);
-    return fieldOf(mark, "store") === store && fieldOf(mark, "name") === name ? mark : undefined;
-  });
-  return marks.every(Boolean) ? fieldOf(marks[0], "backend") : undefined;
+function backendBehind(method: Method): Backend | undefined {
+  const mark = method[BACKEND];
+  return mark?.method === method ? mark.backend : undefined;
 }
 
 /**
@@ -26,7 +25,14 @@ function backendOfStore(store: object, methods: string[]): unknown {
  * wrapped or mixed have none, and get each call through their own methods.
  */
 export function backendOf({ occurrences, replay }: CallbackStores): Backend | undefined {
-  const backend = backendOfStore(occurrences, ["claim", "renew", "finish", "release"]);
-  const shared = backend === backendOfStore(replay, ["claim", "finish", "release"]);
-  return shared ? (backend as Backend | undefined) : undefined;
+  const backend = backendBehind(occurrences.claim);
+  const others = [
+    occurrences.renew,
+    occurrences.finish,
+    occurrences.release,
+    replay.claim,
+    replay.finish,
+    replay.release,
+  ];
+  return others.every((method) => method && backendBehind(method) === backend) ? backend : undefined;
 }

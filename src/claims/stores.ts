@@ -4,7 +4,7 @@ import type { MaybePromise } from "../support/time.js";
 export interface Claim {
   /** Compared exactly, letter case included. */
   id: string;
-  /** Random. Only the owner can renew, release or clear its lease. */
+  /** Unique to one try of the work. Only the owner can renew, release or clear its lease. */
   owner: string;
   /** How long the claim holds without renewal. */
   leaseMs: number;
@@ -39,7 +39,7 @@ export interface OccurrenceStore extends ReplayStore<RunClaim> {
   renew(claim: RunClaim): MaybePromise<boolean>;
 }
 
-/** The two stores that a receiver needs. */
+/** The two stores that a receiver needs. For a backend of our own, see `backend.ts`. */
 export interface CallbackStores {
   occurrences: OccurrenceStore;
   replay: ReplayStore;

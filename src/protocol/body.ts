@@ -1,5 +1,6 @@
-import { CallbackError } from "../support/errors.js";
+import { CallbackError, hasCode } from "../support/errors.js";
 import type { MaybePromise } from "../support/time.js";
+import { fieldOf } from "../support/values.js";
 import type { Outcome } from "./outcomes.js";
 
 /** The body's exact bytes, or a function that reads them and stops at the limit it is given. */
@@ -22,16 +23,16 @@ export const bodyAlreadyRead = (): CallbackError =>
   );
 
 /** A reader's failure as a `CallbackError`: whatever is not a refusal means that the body broke off. */
-export const bodyError = (cause?: unknown): CallbackError & Outcome =>
-  // By code, because the reader may come from the package's other module format.
-  (/^body_(too_large|already_read|incomplete)$/.test(Object(cause).code)
-    ? cause
-    : new CallbackError("body_incomplete", "The body was cut off.", { cause })) as CallbackError & Outcome;
+export function bodyError(cause?: unknown): CallbackError & Outcome {
+  const isOurs = hasCode(cause, "body_too_large", "body_already_read", "body_incomplete");
+  const error = isOurs ? cause : new CallbackError("body_incomplete", "The body was cut off.", { cause });
+  return error as CallbackError & Outcome;
+}
 
 /** Views a value as bytes, or throws. Text and objects are never turned back into bytes. */
 export function exactBytes(value: unknown): Uint8Array {
   // By tag, because `instanceof` fails across realms, as under Jest.
-  const tag = Object(value)[Symbol.toStringTag];
+  const tag = fieldOf(value, Symbol.toStringTag);
   if (tag === "Uint8Array") return value as Uint8Array;
   if (tag === "ArrayBuffer") return new Uint8Array(value as ArrayBuffer);
   throw bodyAlreadyRead();

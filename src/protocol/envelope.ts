@@ -29,8 +29,12 @@ export interface CallbackEnvelope {
 export const isAttempt = (value: unknown): value is number =>
   Number.isSafeInteger(value) && (value as number) > 0;
 
-/** Step 9. An unknown or missing kind counts as automatic, which never reruns finished work. */
+/** Whether a person asked for this delivery. */
 export const isRedelivery = (envelope: CallbackEnvelope): boolean => envelope.trigger?.kind === "redelivery";
+
+/** The trigger. An unknown or missing kind counts as automatic, which never reruns finished work. */
+export const triggerOf = (envelope: CallbackEnvelope): CallbackTrigger =>
+  isRedelivery(envelope) ? envelope.trigger : { kind: "automatic" };
 
 let decoder: TextDecoder | undefined;
 

@@ -1,5 +1,5 @@
 import { checkOption } from "../support/options.js";
-import type { Outcome } from "./outcomes.js";
+import { type Checked, refuse } from "./outcomes.js";
 import { parseInstant } from "./timestamp.js";
 
 /** Request headers: a `Headers`, or a plain object with names in any letter case. */
@@ -17,16 +17,19 @@ export const HEADER_NAMES = [
   "callback-signature",
 ] as const;
 
-/** The five headers' values, each well formed, and the timestamp as milliseconds. */
-export type ParsedHeaders = [...values: FiveValues, sentAt: number];
+type HeaderName = (typeof HEADER_NAMES)[number];
 
-type FiveValues = [
-  timestamp: string,
-  deliveryId: string,
-  occurrenceId: string,
-  keyId: string,
-  signature: string,
-];
+/** The five headers' values, each well formed. */
+export interface ParsedHeaders {
+  /** As it was sent, since that text is what is signed. */
+  timestamp: string;
+  /** The timestamp in Unix milliseconds. */
+  sentAt: number;
+  deliveryId: string;
+  occurrenceId: string;
+  keyId: string;
+  signature: string;
+}
 
 /** A delivery or occurrence id. It has no dot, so the signed message splits one way only. */
 export const ID = /^[\w-]{1,200}$/;
@@ -44,44 +47,46 @@ const SIGNATURE = /^v1=[0-9a-f]{64}$/;
 const JSON_TYPE = /^application\/json\s*(;|$)/i;
 const REPEATED = /^([^,]+)(, ?\1)+$/;
 
-/** The values of `HEADER_NAMES`. A header sent twice is joined with a comma, as HTTP does. */
-function pick(headers: CallbackHeaders): unknown[] {
-  if (typeof headers.get === "function") return HEADER_NAMES.map(headers.get, headers);
-  const values: unknown[] = HEADER_NAMES.map(() => "");
-  for (const name in headers) {
-    const index = HEADER_NAMES.indexOf(name.toLowerCase() as never);
-    const value = (headers as Record<string, unknown>)[name];
-    if (index >= 0 && value) values[index] = values[index] ? [values[index], value] : value;
-  }
-  return values;
+/** Makes a lookup by lower-case name. A header that is given twice gives both values. */
+function lookUpIn(headers: CallbackHeaders): (name: HeaderName) => unknown {
+  const { get } = headers;
+  if (typeof get === "function") return (name) => get.call(headers, name);
+
+  const given = headers as Record<string, unknown>;
+  const otherSpellings = Object.keys(given).filter((name) => name !== name.toLowerCase());
+  if (otherSpellings.length === 0) return (name) => given[name];
+  return (name) => {
+    const spellings = [name, ...otherSpellings.filter((other) => other.toLowerCase() === name)];
+    return spellings.map((spelling) => given[spelling]).filter(Boolean);
+  };
 }
 
 /** A header's text. Copies that agree count as one; copies that differ keep a comma, which no form allows. */
-function single(value: unknown): string {
+function textOf(value: unknown): string {
   const text = `${value ?? ""}`.trim();
   return text.includes(",") ? text.replace(REPEATED, "$1") : text;
 }
 
+const malformed = (name: HeaderName) =>
+  refuse("malformed_header", `The ${name} header is missing, repeated or malformed.`);
+
 /** Step 3: checks the content type and the form of all five headers. */
-export function parseHeaders(headers: CallbackHeaders | undefined): ParsedHeaders | Outcome {
-  const [type, timestamp, deliveryId, occurrenceId, keyId, signature] = pick(headers ?? {}).map(single) as [
-    string,
-    ...FiveValues,
-  ];
+export function parseHeaders(headers: CallbackHeaders | undefined): Checked<ParsedHeaders> {
+  const header = lookUpIn(headers ?? {});
+  if (!JSON_TYPE.test(textOf(header("content-type")))) {
+    return refuse("unsupported_media_type", "The content-type must be application/json.");
+  }
+
+  const timestamp = textOf(header("callback-timestamp"));
   const sentAt = parseInstant(timestamp);
-  const malformed = [
-    JSON_TYPE.test(type),
-    sentAt >= 0,
-    ID.test(deliveryId),
-    ID.test(occurrenceId),
-    KEY_ID.test(keyId),
-    SIGNATURE.test(signature),
-  ].indexOf(false);
-  if (malformed < 0) return [timestamp, deliveryId, occurrenceId, keyId, signature, sentAt];
-  return malformed
-    ? {
-        code: "malformed_header",
-        message: `The ${HEADER_NAMES[malformed]} header is missing, repeated or malformed.`,
-      }
-    : { code: "unsupported_media_type", message: "The content-type must be application/json." };
+  if (!(sentAt >= 0)) return malformed("callback-timestamp");
+  const deliveryId = textOf(header("callback-delivery-id"));
+  if (!ID.test(deliveryId)) return malformed("callback-delivery-id");
+  const occurrenceId = textOf(header("callback-occurrence-id"));
+  if (!ID.test(occurrenceId)) return malformed("callback-occurrence-id");
+  const keyId = textOf(header("callback-key-id"));
+  if (!KEY_ID.test(keyId)) return malformed("callback-key-id");
+  const signature = textOf(header("callback-signature"));
+  if (!SIGNATURE.test(signature)) return malformed("callback-signature");
+  return { ok: true, timestamp, sentAt, deliveryId, occurrenceId, keyId, signature };
 }

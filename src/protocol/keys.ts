@@ -36,12 +36,6 @@ export function checkedKey(key: CallbackKey | undefined, name: string): { id: st
   return { id: requiredText(key?.id, `${name}.id`), secret: requiredText(key?.secret, `${name}.secret`) };
 }
 
-/** `checkedKey` as a pair, for the test sender. */
-export function readKey(key: CallbackKey | undefined, name: string): [id: string, secret: string] {
-  const { id, secret } = checkedKey(key, name);
-  return [id, secret];
-}
-
 // ISO 8601 as people and databases write it: a space for the T, no seconds, a zone of `+00`, `+0000` or `UTC`.
 const ISO_WITH_ZONE =
   /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|GMT|([+-]\d\d)(?::?(\d\d))?)$/i;

@@ -1,36 +1,29 @@
-/** The outcome table: every way a request can end, and the status that makes Greatwait act rightly. */
-export const STATUS = {
-  handled: 200,
-  duplicate_delivery: 200,
-  duplicate_run: 200,
-  deferred: 202,
-  malformed_header: 400,
-  malformed_envelope: 400,
-  occurrence_mismatch: 400,
-  stale_timestamp: 401,
-  unknown_key: 401,
-  invalid_signature: 401,
-  method_not_allowed: 405,
-  body_too_large: 413,
-  unsupported_media_type: 415,
-  handler_failed: 500,
-  invalid_data: 500,
-  body_already_read: 500,
-  in_progress: 503,
-  store_unavailable: 503,
-  keys_unavailable: 503,
-  body_incomplete: 503,
-} as const;
-
-/** How a request ended. */
-export type CallbackOutcomeCode = keyof typeof STATUS;
+import { type CallbackOutcomeCode, STATUS } from "../support/codes.js";
 
 /** A code with its explanation. Only the code is ever sent to the caller. */
-export interface Outcome<Code = CallbackOutcomeCode> {
-  code: Code;
+export interface Outcome {
+  code: CallbackOutcomeCode;
   message: string;
   error?: unknown;
 }
+
+/** A step that did not pass, and how the request ends. */
+export interface Refusal {
+  ok: false;
+  outcome: Outcome;
+}
+
+/** What a step gives: its findings, or a refusal. */
+export type Checked<Findings> = ({ ok: true } & Findings) | Refusal;
+
+/** Ends a request at a step. */
+export const refuse = (code: CallbackOutcomeCode, message: string, error?: unknown): Refusal => ({
+  ok: false,
+  outcome: error === undefined ? { code, message } : { code, message, error },
+});
+
+/** Whether an outcome tells Greatwait that the work has finished. */
+export const isSuccess = ({ code }: Outcome): boolean => STATUS[code] === 200;
 
 /** The answer to send to Greatwait. */
 export interface CallbackResponse {

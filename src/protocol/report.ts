@@ -20,5 +20,9 @@ export function isCompletionTarget(value: unknown): value is CallbackCompletionT
   }
 }
 
+/** Whether a report that got this status may land later. 404 and 409 too: it can arrive before its 202. */
+export const isRetryable = (status: number): boolean =>
+  status >= 500 || [404, 408, 409, 429].includes(status);
+
 /** The body of a completion report. */
 export const reportBody = (status: CallbackCompletionStatus): string => `{"status":"${status}"}`;

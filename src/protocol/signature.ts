@@ -1,3 +1,5 @@
+import { nodeModules } from "../support/runtime.js";
+
 /** Lower-case hex of the HMAC-SHA-256 of `prefix` then `body`, under one secret. */
 type Hmac = (prefix: string, body: Uint8Array) => string | Promise<string>;
 
@@ -17,13 +19,12 @@ function webHmac(secret: Uint8Array<ArrayBuffer>): Hmac {
   };
 }
 
-function createHmac(secret: string): Hmac {
-  const bytes = new TextEncoder().encode(secret);
-  // Asked for at run time, so that bundlers for edge runtimes see no Node import.
-  // Next's edge runtime has the function, but it throws; it has no `versions`.
-  const node = globalThis.process?.versions && globalThis.process.getBuiltinModule?.("node:crypto");
-  if (!node) return webHmac(bytes);
-  return (prefix, body) => node.createHmac("sha256", bytes).update(prefix).update(body).digest("hex");
+/** Chooses `node:crypto` where there is one, since it is several times faster, and else Web Crypto. */
+function chooseHmac(): (secret: Uint8Array<ArrayBuffer>) => Hmac {
+  const node = nodeModules().getBuiltinModule?.("node:crypto");
+  if (!node) return webHmac;
+  return (secret) => (prefix, body) =>
+    node.createHmac("sha256", secret).update(prefix).update(body).digest("hex");
 }
 
 /** Computes the hex that follows `v1=` in a delivery's signature. */
@@ -36,14 +37,15 @@ export type Signer = (
 
 const MAX_PREPARED_KEYS = 100;
 
-/** Makes a signer that prepares each secret once, with `node:crypto` where there is one, else Web Crypto. */
+/** Makes a signer that prepares each secret once. */
 export function createSigner(): Signer {
+  const createHmac = chooseHmac();
   const prepared = new Map<string, Hmac>();
   return (secret, timestamp, deliveryId, body) => {
     let hmac = prepared.get(secret);
     if (!hmac) {
       if (prepared.size >= MAX_PREPARED_KEYS) prepared.clear();
-      hmac = createHmac(secret);
+      hmac = createHmac(new TextEncoder().encode(secret));
       prepared.set(secret, hmac);
     }
     return hmac(`${timestamp}.${deliveryId}.`, body);

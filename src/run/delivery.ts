@@ -1,13 +1,21 @@
-import type { CallbackCompletion } from "../claims/completion.js";
-import type { Pending } from "../claims/held-claims.js";
-import type { RunClaim } from "../claims/stores.js";
-import type { CallbackEnvelope, CallbackTrigger } from "../protocol/envelope.js";
-import type { Verified } from "../receiver/verifier.js";
+import { type CallbackCompletion, writeClaims } from "../claims/completion.js";
+import { type CallbackEnvelope, type CallbackTrigger, triggerOf } from "../protocol/envelope.js";
+import { isCompletionTarget } from "../protocol/report.js";
+import { CallbackError } from "../support/errors.js";
+import { isObject } from "../support/values.js";
+import { linkToRun, RUN } from "./link.js";
+import type { Run } from "./run.js";
 
-/** What a handler gets. Logging or serializing it shows no token. */
-export interface CallbackDelivery<Data = unknown> {
+/**
+ * What a handler gets. Logging or serializing it shows no token. It is declared as a class only so that
+ * TypeScript knows that `{ ...delivery }` leaves the getters out.
+ */
+export declare class CallbackDelivery<Data = unknown> {
+  readonly scheduleId: string;
   readonly occurrenceId: string;
   readonly deliveryId: string;
+  /** When the occurrence was due, as an ISO instant. */
+  readonly plannedFor: string;
   /** An unknown or missing kind is given as automatic. */
   readonly trigger: CallbackTrigger;
   readonly attempt: number;
@@ -15,61 +23,62 @@ export interface CallbackDelivery<Data = unknown> {
   readonly data: Data;
   /** The same for every try of one run. Pass it to services that take such a key. */
   readonly idempotencyKey: string;
-  /** Aborts at `maxRunMs` or when the lease is lost. Once it is taken, a return after the abort is a failure. */
-  readonly signal: AbortSignal;
-  /** The whole signed body, parsed. It holds the completion token. */
-  readonly envelope: CallbackEnvelope;
-  /** The signed bytes. They hold the completion token. */
-  readonly rawBody: Uint8Array;
-  /** For `reportCallbackCompletion`; `undefined` if Greatwait sent no usable one. It holds the token. */
-  readonly completion: CallbackCompletion | undefined;
   /**
    * Answers 202 and finishes later. With `work`, the receiver runs it after the handler, then reports.
-   * Without, the work goes elsewhere and must end in `reportCallbackCompletion`.
+   * Without, the work goes elsewhere, to `runCallbackJob`.
    */
   readonly defer: (work?: () => unknown) => void;
+  /** Aborts at `maxRunMs` or when the lease is lost. Once it is taken, a return after the abort is a failure. */
+  get signal(): AbortSignal;
+  /** The whole signed body, parsed. It holds the completion token. */
+  get envelope(): CallbackEnvelope;
+  /** The signed bytes. They hold the completion token. */
+  get rawBody(): Uint8Array;
+  /** For `runCallbackJob`; `undefined` if Greatwait sent no usable one. It holds the token. */
+  get completion(): CallbackCompletion | undefined;
 }
 
-/** What a delivery can ask of its run. */
-export interface Run {
-  claim: RunClaim;
-  signal(): AbortSignal;
-  completion(): CallbackCompletion | undefined;
-  defer(work?: () => unknown): void;
-  /** Settles the claims for a report that the user sends. The run then never contradicts that report. */
-  settle(succeeded: boolean): Pending;
+/** A genuine callback whose claims are held. */
+export interface ClaimedCallback {
+  rawBody: Uint8Array;
+  envelope: CallbackEnvelope;
+  deliveryId: string;
+  /** The delivery's id as the stores see it. */
+  deliveryClaimId: string;
 }
-
-/** Links a delivery or a live completion to its run. Registered, so that ESM and CommonJS copies agree. */
-export const RUN = Symbol.for("greatwait.run");
-
-/** The run behind a delivery or its live completion. Copies have none. */
-export const runOf = (value: unknown): Run | undefined => Object(value)[RUN];
 
 /** Whatever holds the token is a getter on the prototype, which loggers and JSON pass over. */
 export class Delivery implements CallbackDelivery {
+  readonly scheduleId: string;
   readonly occurrenceId: string;
   readonly deliveryId: string;
+  readonly plannedFor: string;
   readonly trigger: CallbackTrigger;
   readonly attempt: number;
   readonly data: unknown;
   readonly idempotencyKey: string;
-  readonly defer: Run["defer"];
+  readonly defer: CallbackDelivery["defer"];
   readonly #run: Run;
-  readonly #verified: Verified;
+  readonly #callback: ClaimedCallback;
+  #completion: CallbackCompletion | undefined;
 
-  constructor(run: Run, verified: Verified, data: unknown) {
-    const [, envelope, deliveryId] = verified;
-    const { id, redeliveryAttempt, strictOnceOnly } = run.claim;
+  constructor(run: Run, callback: ClaimedCallback, data: unknown, now: () => number) {
+    const { envelope } = callback;
+    this.#run = run;
+    this.#callback = callback;
+    this.scheduleId = envelope.scheduleId;
     this.occurrenceId = envelope.occurrenceId;
-    this.deliveryId = deliveryId;
-    this.trigger = redeliveryAttempt ? envelope.trigger : { kind: "automatic" };
+    this.deliveryId = callback.deliveryId;
+    this.plannedFor = envelope.plannedFor;
+    this.trigger = triggerOf(envelope);
     this.attempt = envelope.attempt ?? 1;
     this.data = data;
-    this.idempotencyKey = redeliveryAttempt && !strictOnceOnly ? `${id}:r${redeliveryAttempt}` : id;
-    this.defer = run.defer;
-    this.#run = run;
-    this.#verified = verified;
+    this.idempotencyKey = run.idempotencyKey;
+    this.defer = (work) => {
+      const { completion } = this;
+      if (!completion) throw new CallbackError("invalid_defer", "defer() needs a valid completion.");
+      run.defer(work, Date.parse(completion.deadline) - now() || 0);
+    };
   }
 
   get [RUN](): Run {
@@ -77,18 +86,27 @@ export class Delivery implements CallbackDelivery {
   }
 
   get signal(): AbortSignal {
-    return this.#run.signal();
+    return linkToRun(this.#run.lease.signal, this.#run);
   }
 
   get completion(): CallbackCompletion | undefined {
-    return this.#run.completion();
+    const target = this.envelope.completion;
+    if (!this.#completion && isCompletionTarget(target)) {
+      const claims = writeClaims(this.#run.claim, this.#callback.deliveryClaimId);
+      this.#completion = linkToRun({ ...target, claims }, this.#run);
+    }
+    return this.#completion;
   }
 
   get rawBody(): Uint8Array {
-    return this.#verified[0];
+    return this.#callback.rawBody;
   }
 
   get envelope(): CallbackEnvelope {
-    return this.#verified[1];
+    const { envelope } = this.#callback;
+    // Linked too, or a report through the envelope's own completion would leave the run unrecorded.
+    if (isObject(envelope.completion) && !(RUN in envelope.completion))
+      linkToRun(envelope.completion, this.#run);
+    return envelope;
   }
 }

@@ -1,47 +1,81 @@
 import { type CallbackCompletion, readClaims } from "../claims/completion.js";
-import { deliveryClaim, STORE_TIMEOUT_MS, settleClaims, storeClaim } from "../claims/held-claims.js";
+import { Claims, runClaimCall } from "../claims/held-claims.js";
+import { checkStores, Ledger, STORE_TIMEOUT_MS } from "../claims/ledger.js";
 import type { CallbackStores } from "../claims/stores.js";
+import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { type CallbackCompletionStatus, isCompletionTarget } from "../protocol/report.js";
 import { CallbackError } from "../support/errors.js";
-import { type CallbackEvent, emitter } from "../support/events.js";
-import { checkFunctions, checkOption, checkStore } from "../support/options.js";
-import { ignore, sleep, unlessAborted } from "../support/time.js";
-import { runOf } from "./delivery.js";
-import { type Send, sendReport } from "./send-report.js";
+import { Events, type OnEvent } from "../support/events.js";
+import { checkFunctions, checkOption } from "../support/options.js";
+import { ignore } from "../support/time.js";
+import { runOf } from "./link.js";
+import { FINISHED } from "./run.js";
+import { type ReportOptions, sendReport } from "./send-report.js";
+import { record, type Settlement } from "./settle.js";
+import { testify, witnessOfCopy } from "./witness.js";
 
 /** Options of `reportCallbackCompletion`. */
-export interface CallbackCompletionOptions {
+export interface CallbackCompletionOptions extends ReportOptions {
   /** The receiver's stores, through which a copy of a completion settles its claims. */
   stores?: CallbackStores | undefined;
-  /** Stops the report and its retries. The claims are settled all the same. */
-  signal?: AbortSignal | undefined;
-  /** Replaces the global `fetch`. */
-  fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined;
   /** Gets the faults of `stores`, which never stop the report. */
-  onEvent?: ((event: CallbackEvent) => unknown) | undefined;
+  onEvent?: OnEvent | undefined;
+}
+
+const REPORTED_FAILED: Outcome = { code: "handler_failed", message: "The work was reported as failed." };
+
+/** Throws `invalid_option` unless this is one of the two statuses. */
+export function checkStatus(status: unknown): void {
+  checkOption(status === "succeeded" || status === "failed", "status", '"succeeded" or "failed"');
+}
+
+/** Throws unless a report could be sent for this completion, with these options. Gives its events. */
+export function prepareReport(
+  completion: CallbackCompletion | undefined,
+  { fetch: send = ignore as never, onEvent = ignore, signal }: CallbackCompletionOptions,
+): { target: CallbackCompletion; events: Events } {
+  checkFunctions({ fetch: send, onEvent });
+  checkOption(signal === undefined || typeof signal?.aborted === "boolean", "signal", "an AbortSignal");
+  if (!isCompletionTarget(completion)) {
+    const message = "completion must be an object with a token and an HTTPS (or loopback HTTP) url.";
+    throw new CallbackError("invalid_completion", message);
+  }
+  const events = new Events(onEvent);
+  events.hide(completion.token);
+  return { target: completion, events };
+}
+
+async function recordCopy(
+  completion: CallbackCompletion,
+  result: Outcome,
+  stores: CallbackStores | undefined,
+  events: Events,
+): Promise<void> {
+  if (!stores) return;
+  checkStores(stores, "stores.");
+  const { run, deliveryId } = readClaims(completion);
+  const claims = new Claims(new Ledger(stores, STORE_TIMEOUT_MS, events), runClaimCall(run, deliveryId));
+  await record({ claims, handedOff: true }, result);
 }
 
 async function settleCopy(
   completion: CallbackCompletion,
-  succeeded: boolean,
-  { stores, onEvent = ignore }: CallbackCompletionOptions,
-): Promise<void> {
-  if (!stores) return;
-  checkStore(stores.occurrences, "stores.occurrences");
-  checkStore(stores.replay, "stores.replay");
-  const { run, delivery } = readClaims(completion.claims);
-  const emit = emitter(onEvent);
-  await settleClaims(
-    storeClaim(stores.occurrences, run, STORE_TIMEOUT_MS, emit),
-    storeClaim(stores.replay, deliveryClaim(delivery, run.owner), STORE_TIMEOUT_MS, emit),
-    succeeded,
-  );
+  reported: Outcome,
+  stores: CallbackStores | undefined,
+  events: Events,
+): Promise<Settlement> {
+  const witness = completion.claims && witnessOfCopy(completion.claims.owner);
+  const result = witness ? await testify(witness, reported, STORE_TIMEOUT_MS) : reported;
+  const recorded = recordCopy(completion, result, stores, events);
+  // Its error is thrown once the report has gone out.
+  recorded.catch(ignore);
+  return { result, recorded };
 }
 
 /**
  * Ends work that was handed off with `delivery.defer()`: settles its claims, then tells Greatwait.
  * Throws `report_failed` if the report never lands. Claims that cannot be read still let the report go
- * out, and throw afterwards.
+ * out, and throw afterwards. A queue worker should use `runCallbackJob`, which also keeps repeats out.
  *
  * @example
  * await reportCallbackCompletion(job.completion, "succeeded", { stores });
@@ -51,28 +85,15 @@ export async function reportCallbackCompletion(
   status: CallbackCompletionStatus,
   options: CallbackCompletionOptions = {},
 ): Promise<void> {
-  checkOption(status === "succeeded" || status === "failed", "status", '"succeeded" or "failed"');
-  const { signal, fetch: send = fetch, onEvent = ignore } = options;
-  checkFunctions({ fetch: send, onEvent });
-  if (!isCompletionTarget(completion)) {
-    const message = "completion must be an object with a token and an HTTPS (or loopback HTTP) url.";
-    throw new CallbackError("invalid_completion", message);
+  checkStatus(status);
+  const { target, events } = prepareReport(completion, options);
+  const reported = status === "succeeded" ? FINISHED : REPORTED_FAILED;
+  const run = runOf(target);
+  const settlement = await (run
+    ? run.settleByHand(reported)
+    : settleCopy(target, reported, options.stores, events));
+  if (isSuccess(reported) && !isSuccess(settlement.result)) {
+    events.emit({ ...settlement.result, code: "deferred_failed" });
   }
-
-  const sendUnlessAborted: Send = (url, init) => {
-    const either = signal ? AbortSignal.any([init.signal, signal]) : init.signal;
-    either.throwIfAborted();
-    // Raced as well, since a replacement for fetch may ignore its signal. Against each source, because
-    // AbortSignal.any holds them weakly: Node can collect a timeout that has no listener of its own.
-    return unlessAborted(unlessAborted(send(url, { ...init, signal: either }), init.signal), signal);
-  };
-  const pause = (ms: number) =>
-    unlessAborted(sleep(ms), signal).catch((cause) => {
-      throw new CallbackError("report_failed", "The completion report was aborted.", { cause });
-    });
-
-  const succeeded = status === "succeeded";
-  const run = runOf(completion);
-  const settling = run ? run.settle(succeeded) : settleCopy(completion, succeeded, options);
-  await sendReport(completion, status, settling, sendUnlessAborted, pause);
+  await sendReport(target, settlement, options);
 }

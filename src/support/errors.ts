@@ -1,18 +1,5 @@
-import { type CallbackOutcomeCode, STATUS } from "../protocol/outcomes.js";
-
-/** The stable code of a `CallbackError`. */
-export type CallbackErrorCode =
-  | CallbackOutcomeCode
-  | "invalid_option"
-  | "invalid_defer"
-  | "invalid_completion"
-  | "report_failed"
-  | "lease_lost"
-  | "run_timed_out"
-  | "run_already_finished"
-  | "invalid_transaction"
-  | "shared_connection"
-  | "store_check_failed";
+import { type CallbackErrorCode, STATUS } from "./codes.js";
+import { fieldOf } from "./values.js";
 
 /**
  * The library's one error class. Tell errors apart by `code`; messages may change.
@@ -33,8 +20,23 @@ export class CallbackError extends Error {
   }
 }
 
+/**
+ * The error to throw for work that no retry can cure. The answer is 422, so Greatwait stops retrying.
+ * Nothing is recorded, so a redelivery still runs.
+ *
+ * @example
+ * if (!invoice) throw permanentFailure("No such invoice.");
+ */
+export const permanentFailure = (cause?: unknown): CallbackError =>
+  new CallbackError("failed_permanently", "The work failed for good.", cause === undefined ? {} : { cause });
+
+/** Whether an error has one of these codes. Unlike `instanceof`, this works across ESM and CommonJS. */
+export function hasCode(error: unknown, ...codes: CallbackErrorCode[]): boolean {
+  return codes.includes(fieldOf(error, "code") as CallbackErrorCode);
+}
+
 /** Names an error by its code or class alone, for errors whose text could quote a secret or a token. */
 export function nameOf(error: unknown): string {
-  const { cause, name } = Object(error);
-  return typeof cause?.code === "string" ? cause.code : (name ?? "Error");
+  const names = [fieldOf(fieldOf(error, "cause"), "code"), fieldOf(error, "name")];
+  return names.find((name) => typeof name === "string") ?? "Error";
 }

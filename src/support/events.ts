@@ -1,15 +1,6 @@
-import type { CallbackOutcomeCode } from "../protocol/outcomes.js";
+import { type CallbackEventCause, describeCause } from "./cause.js";
+import type { CallbackFaultCode, CallbackOutcomeCode } from "./codes.js";
 import { ignore } from "./time.js";
-
-/** A fault that does not decide the answer to a request. */
-export type CallbackFaultCode =
-  | "finish_failed"
-  | "release_failed"
-  | "renew_failed"
-  | "lease_lost"
-  | "run_timed_out"
-  | "deferred_failed"
-  | "report_failed";
 
 /** What `onEvent` gets: one event for each request, and one for each background fault. */
 export interface CallbackEvent {
@@ -18,26 +9,61 @@ export interface CallbackEvent {
   message: string;
   /** The status answered. Background faults have none. */
   status?: number;
+  /** From the request's arrival to its answer. */
+  durationMs?: number;
   /** From the headers, once they are well formed. Unproven if the request was refused. */
   deliveryId?: string;
   occurrenceId?: string;
   keyId?: string;
-  /** From the request's arrival to its answer. */
-  durationMs?: number;
+  /** From the envelope, once it is verified. */
+  scheduleId?: string;
+  attempt?: number;
+  trigger?: { kind: "automatic" } | { kind: "redelivery"; sourceAttemptId: string };
+  /** On `in_progress`: the host and process that hold the run, and since when, if the store can tell. */
+  holder?: string;
+  since?: Date;
+  /** Exactly what was thrown. */
   error?: unknown;
+  /** The same as plain data for a JSON log, with the request's secret and token blanked out. */
+  cause?: CallbackEventCause;
 }
 
-/** Takes one request's events. Never throws. */
-export type Emit = (event: CallbackEvent) => void;
+/** A user's `onEvent`. */
+export type OnEvent = (event: CallbackEvent) => unknown;
 
 /** Calls a user's hook so that neither a throw nor a rejection changes anything. */
 export function callHook<Args extends unknown[]>(hook: (...args: Args) => unknown, ...args: Args): void {
   (async () => hook(...args))().catch(ignore);
 }
 
-/** Makes one request's `Emit`, which adds `ids` as they stand at the time. */
-export const emitter = (onEvent: (event: CallbackEvent) => unknown, ids?: EventIds): Emit =>
-  onEvent === ignore ? ignore : (event) => callHook(onEvent, { ...event, ...ids });
+/** The events of one request or job. */
+export class Events {
+  /** What is known of the request so far. Every event gets these fields. */
+  readonly known: Omit<Partial<CallbackEvent>, "code" | "message"> = {};
+  readonly #secrets: string[] = [];
+  readonly #onEvent: OnEvent | undefined;
 
-/** A request's ids, filled in once its headers are known to be well formed. */
-export type EventIds = Pick<CallbackEvent, "deliveryId" | "occurrenceId" | "keyId">;
+  constructor(onEvent: OnEvent | undefined) {
+    this.#onEvent = onEvent;
+  }
+
+  /** Keeps a secret or a token out of the text of later events. */
+  hide(secret: unknown): void {
+    if (typeof secret === "string" && secret) this.#secrets.push(secret);
+  }
+
+  /** Gives the user an event. Never throws. */
+  emit(event: CallbackEvent): void {
+    const onEvent = this.#onEvent;
+    if (onEvent) callHook(() => onEvent(this.#completed(event)));
+  }
+
+  #completed(given: CallbackEvent): CallbackEvent {
+    const event = { ...given, ...this.known };
+    if (event.error === undefined) return event;
+    event.cause = describeCause(event.error, this.#secrets);
+    if (event.cause.message.startsWith(event.message)) event.message = event.cause.message;
+    else if (event.cause.message) event.message += ` Cause: ${event.cause.message}`;
+    return event;
+  }
+}

@@ -1,4 +1,5 @@
 import { CallbackError } from "./errors.js";
+import { fieldOf } from "./values.js";
 
 // The longest delay that timers honour.
 const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -29,6 +30,6 @@ export function checkFunctions(options: Record<string, unknown>): void {
 /** Checks that an option is a store: it has the three claim operations, and any in `more`. */
 export function checkStore(store: unknown, name: string, ...more: string[]): void {
   for (const method of ["claim", "finish", "release", ...more]) {
-    checkFunctions({ [`${name}.${method}`]: Object(store)[method] });
+    checkFunctions({ [`${name}.${method}`]: fieldOf(store, method) });
   }
 }

@@ -13,7 +13,7 @@ export const nodeModules = (): Partial<Pick<NodeJS.Process, "getBuiltinModule">>
 function readProcessName(): string {
   // Deno would ask for a permission, and a Worker has no host of its own.
   if (!isNodeLike() || isWorkers() || "Deno" in globalThis) return "unknown";
-  const host = nodeModules().getBuiltinModule?.("node:os").hostname() ?? "unknown";
+  const host = nodeModules().getBuiltinModule?.("node:os")?.hostname() ?? "unknown";
   return `${host.replace(/[^\w.-]/g, "_").slice(0, 64)}:${process.pid}`;
 }
 
@@ -23,4 +23,10 @@ let name: string | undefined;
 export function processName(): string {
   name ??= readProcessName();
   return name;
+}
+
+/** The most memory that this process's heap may take, where the runtime tells. */
+export function heapLimitBytes(): number | undefined {
+  if (isWorkers()) return undefined;
+  return nodeModules().getBuiltinModule?.("node:v8")?.getHeapStatistics().heap_size_limit;
 }

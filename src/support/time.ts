@@ -1,4 +1,5 @@
 import { CallbackError } from "./errors.js";
+import { fieldOf } from "./values.js";
 
 /** A value, or a promise of one. */
 export type MaybePromise<T> = T | PromiseLike<T>;
@@ -8,49 +9,63 @@ export const ignore = (): void => {};
 
 /** Whether `await` would wait for this value. */
 export const isPromise = <T>(value: MaybePromise<T>): value is PromiseLike<T> =>
-  typeof (value as PromiseLike<T> | undefined)?.then === "function";
+  typeof fieldOf(value, "then") === "function";
 
-/** The clock, unless set. Looked up on each call, so that fake timers reach it. */
+/** The wall clock, unless set. Looked up on each call, so that fake timers reach it. */
 export const systemClock = (): number => Date.now();
 
-/** Resolves after `ms`. */
-export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+/** What `setTimeout` gives: an object on Node, a number on the web. */
+export type Timer = ReturnType<typeof setTimeout>;
 
-/** Rejects if a pending result takes over `ms`. A result that is already there costs no timer. */
-export function within<T>(ms: number, result: MaybePromise<T>): MaybePromise<T> {
+/** How to wait. */
+export interface WaitOptions {
+  /** Set if nobody is waiting for the result: the timer then does not keep the process alive. */
+  background?: boolean | undefined;
+}
+
+/** Calls `action` after `ms`. */
+export function startTimer(action: () => void, ms: number, { background }: WaitOptions = {}): Timer {
+  const timer = setTimeout(action, ms);
+  if (background) timer.unref?.();
+  return timer;
+}
+
+/** Resolves after `ms`. */
+export const sleep = (ms: number, options?: WaitOptions): Promise<void> =>
+  new Promise((resolve) => startTimer(resolve, ms, options));
+
+// A timer this late was held up by a blocked event loop, and so was any reply that has come meanwhile.
+const LATE_MS = 50;
+const GRACE_MS = 250;
+
+/** Gives `result`, or rejects if it takes over `ms`. A result that is already there costs no timer. */
+export function withTimeout<T>(
+  ms: number,
+  result: MaybePromise<T>,
+  options: WaitOptions & { onTimeout?: (() => void) | undefined } = {},
+): MaybePromise<T> {
   if (!isPromise(result)) return result;
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(
-      () => reject(new CallbackError("store_unavailable", `Timed out after ${ms} ms.`)),
-      ms,
-    );
+    const dueAt = performance.now() + ms;
+    const giveUp = () => {
+      options.onTimeout?.();
+      reject(new CallbackError("store_unavailable", `Timed out after ${Math.round(ms)} ms.`));
+    };
+    const onDue = () => {
+      if (performance.now() - dueAt > LATE_MS) timer = startTimer(giveUp, GRACE_MS, options);
+      else giveUp();
+    };
+    let timer = startTimer(onDue, ms, options);
     Promise.resolve(result)
       .then(resolve, reject)
       .then(() => clearTimeout(timer));
   });
 }
 
-/**
- * Gives `use` of what `call` gives within `ms`, or else `recover` of the error. It makes no promise for a
- * synchronous result: with fast stores, needless promises would be a large part of a callback's cost.
- */
-export function tryWithin<T, Used, Recovered>(
-  ms: number,
-  call: () => MaybePromise<T>,
-  use: (value: T) => Used,
-  recover: (error: unknown) => MaybePromise<Recovered>,
-): MaybePromise<Used | Recovered> {
-  try {
-    const result = within(ms, call());
-    return isPromise(result) ? (result as Promise<T>).then(use).catch(recover) : use(result);
-  } catch (error) {
-    return recover(error);
-  }
-}
-
 /** Waits up to `ms` for `work`, whatever comes of it. */
-export const waitUpTo = (ms: number, work: unknown): MaybePromise<void> =>
-  tryWithin(ms, () => work, ignore, ignore);
+export async function waitUpTo(ms: number, work: unknown): Promise<void> {
+  await Promise.resolve(withTimeout(ms, work)).catch(ignore);
+}
 
 /** Waits for `result`, but rejects with the signal's reason as soon as it aborts. */
 export function unlessAborted<T>(result: Promise<T>, signal: AbortSignal | undefined): Promise<T> {

@@ -1,22 +1,40 @@
-// Taken at load, so that a test's fake timers cannot hold requests up.
-const immediate = typeof setImmediate !== "undefined" ? setImmediate : undefined;
+// Turns of the event loop. Nothing here waits on a test's fake timers, since the test may never advance them.
+import { isNodeLike, isWorkers } from "./runtime.js";
+import { sleep } from "./time.js";
 
-/**
- * Makes a queue whose items go to `flush` together, at the end of the event-loop turn that added them.
- * On Workers that would tie one request to another's I/O, so there each item is flushed at once. So it is
- * on Next's edge runtime, which has no `versions` and whose `setImmediate` throws.
- */
+type Immediate = (action: () => void) => unknown;
+
+// Vitest's and Jest's fakes have `clock`; Jest's legacy ones are mock functions.
+const isReal = (timer: object | undefined) => timer && !("clock" in timer || "_isMockFunction" in timer);
+
+const immediateAtLoad: Immediate | undefined = globalThis.setImmediate;
+
+/** Whether work of several requests may be put off together. On Workers it would cross their I/O. */
+const sharesTurns = () => isNodeLike() && !isWorkers();
+
+/** The real `setImmediate`, if there is one that may be used. */
+export function realImmediate(): Immediate | undefined {
+  if (!sharesTurns()) return undefined;
+  return [immediateAtLoad, globalThis.setImmediate].find(isReal);
+}
+
+/** Resolves once pending I/O has had a turn. */
+export async function nextTurn(): Promise<void> {
+  const immediate = realImmediate();
+  if (immediate) await new Promise<void>((resolve) => immediate(resolve));
+  else if (isReal(setTimeout)) await sleep(0);
+}
+
+/** Makes a queue whose items go to `flush` together at the end of the turn, or on Workers one by one. */
 export function perTurn<Item>(flush: (items: Item[]) => void): (item: Item) => void {
-  if (
-    !immediate ||
-    !globalThis.process?.versions ||
-    globalThis.navigator?.userAgent === "Cloudflare-Workers"
-  ) {
-    return (item) => flush([item]);
-  }
+  if (!sharesTurns()) return (item) => flush([item]);
   const items: Item[] = [];
+  const flushAll = () => flush(items.splice(0));
   return (item) => {
-    if (items.push(item) === 1) immediate(() => flush(items.splice(0)));
+    if (items.push(item) > 1) return;
+    const immediate = realImmediate();
+    if (immediate) immediate(flushAll);
+    else Promise.resolve().then(flushAll);
   };
 }
 

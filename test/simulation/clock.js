@@ -8,6 +8,7 @@ export function installClock(start) {
     timers.add(timer);
     return timer;
   };
+  performance.now = () => now - start;
   globalThis.clearTimeout = (timer) => timers.delete(timer);
 
   function earliest() {
@@ -33,7 +34,10 @@ export function installClock(start) {
     },
     /** Forgets every timer, as the death of every process would. */
     clear: () => timers.clear(),
-    uninstall: () => Object.assign(globalThis, real),
+    uninstall() {
+      Object.assign(globalThis, real);
+      delete performance.now;
+    },
   };
 }
 

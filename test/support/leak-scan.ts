@@ -31,8 +31,12 @@ vi.mock("../../src/protocol/outcomes.js", async (load) => {
 
 vi.mock("../../src/support/events.js", async (load) => {
   const real = await load();
-  const keeping = (emit) => (event) => emit(scan.keep(event));
-  return { ...real, emitter: (...args) => keeping(real.emitter(...args)) };
+  class Events extends real.Events {
+    constructor(onEvent) {
+      super((event) => scan.keep(event) && onEvent?.(event));
+    }
+  }
+  return { ...real, Events };
 });
 
 vi.mock("../../src/support/errors.js", async (load) => {

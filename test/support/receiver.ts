@@ -33,7 +33,7 @@ export const summary = ({ status, body }) => `${status} ${JSON.parse(body).code 
 /** A receiver on memory stores. Its handler and store methods are spies, and its events are kept. */
 export function setUp({ handler: work = () => {}, stores: given, ...options } = {}) {
   const stores = given ?? createInMemoryCallbackStores({ now: options.now });
-  const spies = Object.values(stores).flatMap((store) =>
+  const spies = [stores.occurrences, stores.replay].flatMap((store) =>
     ["claim", "finish", "release"].map((method) => vi.spyOn(store, method)),
   );
   const handler = vi.fn(work);
@@ -80,7 +80,10 @@ export const crash = () => {
 
 /** Fakes the clock and `setTimeout` for this test, and gives the function that moves them on. */
 export function fakeTime() {
-  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date"], now: Date.UTC(2027, 0, 1) });
+  vi.useFakeTimers({
+    toFake: ["setTimeout", "clearTimeout", "Date", "performance"],
+    now: Date.UTC(2027, 0, 1),
+  });
   onTestFinished(() => void vi.useRealTimers());
   return (ms) => vi.advanceTimersByTimeAsync(ms);
 }

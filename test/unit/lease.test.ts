@@ -50,7 +50,9 @@ it("is said to be lost only once, and is still renewed in case nobody took over"
   run.renew.mockImplementation(crash);
   await run.advance(50_000);
   expect(run.codes().filter((code) => code === "lease_lost")).toHaveLength(1);
-  expect(run.renew).toHaveBeenCalledTimes(5);
+  run.renew.mockClear();
+  await run.advance(20_000);
+  expect(run.renew).toHaveBeenCalledTimes(2);
 });
 
 it("is not renewed again once the store has refused", async () => {

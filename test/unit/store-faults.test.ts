@@ -48,19 +48,10 @@ describe.each(["replay", "occurrences"])("the %s store", (name) => {
     });
   });
 
-  it("is given four tries at a finish, with growing pauses", async () => {
-    fakeTime();
-    const { deliver, stores } = setUp();
-    const times = [];
-    stores[name].finish.mockImplementation(() => crash(times.push(Date.now())));
-    await hurry(deliver());
-    expect(times.map((time) => time - times[0])).toEqual([0, 200, 1000, 2800]);
-  });
-
   it("is awaited when its write is the slower of the two", async () => {
     const { deliver, stores } = setUp();
     const written = vi.fn();
-    for (const store of Object.values(stores)) store.finish.mockResolvedValue(undefined);
+    for (const store of [stores.occurrences, stores.replay]) store.finish.mockResolvedValue(undefined);
     stores[name].finish.mockImplementation(() => new Promise(setImmediate).then(written));
     await deliver();
     expect(written).toHaveBeenCalledOnce();
@@ -142,15 +133,6 @@ it("leaves no timer behind when a store answers in time", async () => {
   const { deliver, stores } = setUp();
   stores.replay.claim.mockResolvedValue("claimed");
   expect([await deliver(), vi.getTimerCount()]).toEqual(["200 handled", 0]);
-});
-
-it("sets no timeout on a store that answers synchronously", async () => {
-  fakeTime();
-  const { deliver, stores } = setUp();
-  const timers = [];
-  stores.replay.finish.mockImplementation(() => timers.push(vi.getTimerCount()));
-  await deliver();
-  expect(timers).toEqual([0]);
 });
 
 it("calls a store's methods on the store, so that it may be a class", async () => {

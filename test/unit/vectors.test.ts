@@ -38,13 +38,11 @@ describe.each(["node:crypto", "Web Crypto"])("known answers through %s", (backEn
 describe("Web Crypto", () => {
   it.each([undefined, { versions: {} }])("is used where process is %j", async (host) => {
     const signed = await sign();
-    const { send } = setUp();
     const webSign = vi.spyOn(crypto.subtle, "sign");
-    // The back end is chosen before the first await, and the test runner needs the real one back by then.
     vi.stubGlobal("process", host);
-    const answer = send(signed);
+    const { send } = setUp();
     vi.unstubAllGlobals();
-    expect(await answer).toBe("200 handled");
+    expect(await send(signed)).toBe("200 handled");
     expect(webSign).toHaveBeenCalledOnce();
   });
 

@@ -1,15 +1,31 @@
 import { type Backend, type Call, callFor } from "../../claims/backend.js";
 import { type CallbackCompletion, readClaims } from "../../claims/completion.js";
-import { type CallbackDelivery, runOf } from "../../run/delivery.js";
+import { isFinished, unlessExpired } from "../../claims/record.js";
+import type { CallbackDelivery } from "../../run/delivery.js";
+import type { CallbackJob } from "../../run/job.js";
+import { runOf } from "../../run/link.js";
+import { keepWitnessOfCopy } from "../../run/witness.js";
 import { CallbackError } from "../../support/errors.js";
 
-/** Names a run for `finishInTransaction`: its delivery, its completion, or a JSON copy of that. */
-export type CallbackRunReference = CallbackDelivery | CallbackCompletion | undefined;
+/** Names a run for `finishInTransaction`: its delivery, its job, its completion, or a JSON copy of that. */
+export type CallbackRunReference = CallbackDelivery | CallbackJob | CallbackCompletion | undefined;
 
-/** The call that records a run. It has no owner, so the lease stays with the handler until that ends. */
-export function commitCall(reference: CallbackRunReference, _witness?: Backend): Call {
-  const claim = runOf(reference)?.claim ?? readClaims(Object(reference).claims).run;
-  return { ...callFor("finish", "run", claim), owner: "" };
+/**
+ * The call that records a run in a user's transaction. It has no owner, so the lease stays with the work.
+ * From this moment the run succeeds only if `backend` shows that record, so call this before anything else.
+ */
+export function commitCall(reference: CallbackRunReference, backend: Backend): Call {
+  const run = runOf(reference);
+  const claim = run?.claim ?? readClaims(reference).run;
+  const call = { ...callFor("finish", "run", claim), owner: "" };
+
+  async function witness(): Promise<boolean> {
+    const { records, now } = await backend.read([call.id]);
+    return isFinished(unlessExpired(records[0], now), call);
+  }
+  if (run) run.witness = witness;
+  else keepWitnessOfCopy(claim.owner, witness);
+  return call;
 }
 
 /** The error that rolls back a second run's transaction. */

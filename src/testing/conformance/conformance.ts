@@ -1,7 +1,7 @@
 import type { CallbackStores, ReplayStore, RunClaim } from "../../claims/stores.js";
 import { CallbackError } from "../../support/errors.js";
 import { checkFunctions, checkNumbers, checkStore } from "../../support/options.js";
-import { type MaybePromise, sleep, within } from "../../support/time.js";
+import { type MaybePromise, sleep, withTimeout } from "../../support/time.js";
 import { randomId } from "../sender/sign.js";
 import { type CheckContext, CLAIM_CHECKS, RUN_CHECKS } from "./store-checks.js";
 
@@ -89,7 +89,7 @@ export async function checkCallbackStores(
   const failures: string[] = [];
   const running: Promise<unknown>[] = [];
   for (const [name, check] of checks) {
-    const done = Promise.resolve(within(60_000 + leaseMs * 2, check())).catch((error) =>
+    const done = Promise.resolve(withTimeout(60_000 + leaseMs * 2, check())).catch((error) =>
       failures.push(`- ${name}: ${Object(error).message ?? error}`),
     );
     running.push(done);

@@ -1,4 +1,4 @@
-import { type CallbackKey, readKey } from "../../protocol/keys.js";
+import { type CallbackKey, checkedKey } from "../../protocol/keys.js";
 import { checkNumbers, checkOption } from "../../support/options.js";
 import { createClock } from "./clock.js";
 import { completionFetch, openCompletion } from "./completion-endpoint.js";
@@ -71,7 +71,7 @@ function snapshot(data: unknown): unknown {
  */
 export function createTestSender(options: TestSenderOptions = {}): TestSender {
   const { key = randomKey(), maxAttempts = 5, deadlineMs = 5000, timeoutMs = 30_000, path = "/" } = options;
-  const [id, secret] = readKey(key, "key");
+  const { id, secret } = checkedKey(key, "key");
   checkKeyId(id, "key.id");
   checkNumbers({ maxAttempts, deadlineMs, timeoutMs });
   checkOption(typeof path === "string" && path.startsWith("/"), "path", "a string that starts with /");

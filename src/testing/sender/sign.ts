@@ -1,6 +1,6 @@
 import type { CallbackEnvelope } from "../../protocol/envelope.js";
 import { HEADER_NAMES } from "../../protocol/headers.js";
-import { type CallbackKey, readKey } from "../../protocol/keys.js";
+import { type CallbackKey, checkedKey } from "../../protocol/keys.js";
 import { createSigner } from "../../protocol/signature.js";
 
 /** A key, any envelope fields, and what else shapes a delivery. Whatever is left out gets a valid default. */
@@ -37,7 +37,7 @@ export async function signCallback(options: SignCallbackOptions): Promise<Signed
     rawBody: given,
     ...fields
   } = options;
-  const [id, secret] = readKey(key, "key");
+  const { id, secret } = checkedKey(key, "key");
   const { occurrenceId = randomId("occ") } = fields;
   const timestamp = typeof at === "string" ? at : String(Math.floor(Number(at) / 1000));
   const body =

@@ -1,5 +1,5 @@
 import type { CallbackResponse } from "../../protocol/outcomes.js";
-import type { CallbackRequest } from "../../receiver/verifier.js";
+import type { CallbackRequest } from "../../protocol/request.js";
 import { checkOption } from "../../support/options.js";
 import { ignore, type MaybePromise, unlessAborted } from "../../support/time.js";
 import type { SignedCallback } from "./sign.js";

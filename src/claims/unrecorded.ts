@@ -1,0 +1,46 @@
+import type { Call } from "./backend.js";
+import { isFinished } from "./record.js";
+import { factsOfFinish } from "./rules.js";
+
+// With this many writes stuck, no more work starts. That bounds memory without forgetting any of them.
+const MAX_STUCK = 10_000;
+
+/** Work that this process has finished but its store has yet to record. */
+export class Unrecorded {
+  /** How many writes have failed and are being tried again. */
+  stuck = 0;
+  readonly #finishes = new Map<string, Call[]>();
+
+  /** Whether no more work should start until the store has caught up. */
+  get isFull(): boolean {
+    return this.stuck >= MAX_STUCK;
+  }
+
+  /** Notes a finish that is on its way to the store. */
+  add(finish: Call): void {
+    this.#finishes.set(finish.id, [...(this.#finishes.get(finish.id) ?? []), finish]);
+  }
+
+  /** Forgets a finish that the store now has. */
+  remove(finish: Call): void {
+    const others = this.#finishes.get(finish.id)?.filter((other) => other !== finish);
+    if (others?.length) this.#finishes.set(finish.id, others);
+    else this.#finishes.delete(finish.id);
+  }
+
+  /** Whether the store would answer "finished" to this claim, if it had every finish. */
+  covers(claim: Call): boolean {
+    return (
+      this.#finishes.get(claim.id)?.some((finish) => isFinished(factsOfFinish(finish, 0), claim)) ?? false
+    );
+  }
+}
+
+const byStore = new WeakMap<object, Unrecorded>();
+
+/** The one list for a store, shared by every receiver and queue worker that uses it. */
+export function unrecordedFor(store: object): Unrecorded {
+  const unrecorded = byStore.get(store) ?? new Unrecorded();
+  if (!byStore.has(store)) byStore.set(store, unrecorded);
+  return unrecorded;
+}

@@ -1,0 +1,81 @@
+// The protocol's eleven steps, from a request to its outcome.
+import { Claims, runClaimCall } from "../claims/held-claims.js";
+import { claimId } from "../claims/ids.js";
+import { Ledger } from "../claims/ledger.js";
+import type { RunClaim } from "../claims/stores.js";
+import { type CallbackEnvelope, isRedelivery } from "../protocol/envelope.js";
+import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
+import { Run } from "../run/run.js";
+import { runDelivery } from "../run/run-delivery.js";
+import { ignore } from "../support/time.js";
+import { describeType } from "../support/values.js";
+import { type Authentic, authenticate } from "./authenticate.js";
+import { claimOrRefuse, refuseIfInDoubt } from "./claim.js";
+import type { RequestContext } from "./context.js";
+import type { ReceiverSettings } from "./settings.js";
+
+const OVERLOADED: Outcome = { code: "overloaded", message: "No run ended within maxWaitMs to make room." };
+
+/** Takes a request through the protocol. */
+export async function handleRequest(context: RequestContext, settings: ReceiverSettings): Promise<Outcome> {
+  // 1 to 7. Prove that the delivery is genuine.
+  const authentic = await authenticate(context.request, settings, context.events);
+  if (!authentic.ok) return authentic.outcome;
+
+  // Wait for a slot, holding no claim.
+  if (!context.takeFreeSlot()) {
+    authentic.shrink();
+    if (!(await context.waitForSlot(settings.maxWaitMs))) return OVERLOADED;
+  }
+  return await claimAndRun(authentic, context, settings);
+}
+
+async function claimAndRun(
+  { rawBody, envelope, deliveryId }: Authentic,
+  context: RequestContext,
+  settings: ReceiverSettings,
+): Promise<Outcome> {
+  // 9. Read the trigger. It comes before 8 here only so that both claims can share a round trip.
+  const redeliveryAttempt = isRedelivery(envelope) ? envelope.attempt : 0;
+  const strictness = chooseStrictness(settings.isStrict, envelope);
+  if (!strictness.ok) return strictness.outcome;
+  const { strictOnceOnly } = strictness;
+  const { maxRunMs, retainMs } = strictOnceOnly ? settings.strictLimits : settings.usualLimits;
+
+  // 8, 10. Claim the delivery id and then, unless that is refused, the run.
+  const ledger = new Ledger(settings, settings.storeTimeoutMs, context.events);
+  const claim: RunClaim = {
+    id: claimId(settings.namespace, envelope.occurrenceId),
+    owner: ledger.newOwner(),
+    leaseMs: settings.leaseMs,
+    retainMs,
+    redeliveryAttempt,
+    strictOnceOnly,
+  };
+  const deliveryClaimId = claimId(settings.namespace, deliveryId);
+  const claims = new Claims(ledger, runClaimCall(claim, deliveryClaimId), context.inBackground);
+  let refusal = await claimOrRefuse(claims);
+  // Greatwait retries by itself only if it heard of no success. A person may ask for a redelivery at any time.
+  if (!refusal && strictOnceOnly && redeliveryAttempt) refusal = await refuseIfInDoubt(claims);
+  if (refusal) return refusal;
+
+  // 11. Do the work, then finish or release both claims.
+  const run = new Run({ claim, claims, maxRunMs });
+  return await runDelivery(run, { rawBody, envelope, deliveryId, deliveryClaimId }, settings, context);
+}
+
+/** A choice that fails is never read as "not strict", which could repeat a payment. */
+function chooseStrictness(
+  isStrict: (envelope: CallbackEnvelope) => unknown,
+  envelope: CallbackEnvelope,
+): Checked<{ strictOnceOnly: boolean }> {
+  try {
+    const strictOnceOnly = isStrict(envelope);
+    if (typeof strictOnceOnly === "boolean") return { ok: true, strictOnceOnly };
+    // An async function's rejection would otherwise end the process.
+    Promise.resolve(strictOnceOnly).catch(ignore);
+    return refuse("handler_failed", `strictOnceOnly gave ${describeType(strictOnceOnly)}, not a boolean.`);
+  } catch (error) {
+    return refuse("handler_failed", "strictOnceOnly threw.", error);
+  }
+}

@@ -1,0 +1,91 @@
+import type { InBackground } from "../claims/insist.js";
+import type { CallbackCompletionTarget } from "../protocol/envelope.js";
+import { isSuccess, type Outcome } from "../protocol/outcomes.js";
+import { callHook, type Events } from "../support/events.js";
+import { nextTurn } from "../support/turn.js";
+import { type CallbackDelivery, type ClaimedCallback, Delivery } from "./delivery.js";
+import type { Run } from "./run.js";
+import { type CallbackSchema, validate } from "./schema.js";
+import { reportSettlement } from "./send-report.js";
+
+/** The user's side of step 11. */
+export interface Handling {
+  handler: (delivery: CallbackDelivery) => unknown;
+  onHandlerError: (error: unknown, delivery: CallbackDelivery) => unknown;
+  schema: CallbackSchema<unknown> | undefined;
+  now: () => number;
+}
+
+/** The request's side of step 11. */
+export interface RunContext {
+  events: Events;
+  /** Whether the host stops running code once it has answered. */
+  awaitDeferred: boolean;
+  inBackground: InBackground;
+  /** Called when the user's code has ended for good. */
+  onWorkEnded(): void;
+}
+
+const DEFERRED: Outcome = { code: "deferred", message: "The work is deferred." };
+
+/** Step 11 for a delivery: do the work, then settle both claims before giving the outcome. */
+export async function runDelivery(
+  run: Run,
+  callback: ClaimedCallback,
+  { handler, onHandlerError, schema, now }: Handling,
+  context: RunContext,
+): Promise<Outcome> {
+  let { data } = callback.envelope;
+  if (schema) {
+    const validated = await validate(schema, data);
+    if (!validated.ok) return await answerWith(run, validated.outcome, context);
+    data = validated.data;
+  }
+
+  const delivery = new Delivery(run, callback, data, now);
+  const onError = (error: unknown) => callHook(onHandlerError, error, delivery);
+  run.enter({ name: "handling" });
+  const handled = await run.attempt(() => handler(delivery), onError);
+  const deferral = isSuccess(handled) && run.state.name === "handling" ? run.state.deferral : undefined;
+  if (!deferral) return await answerWith(run, handled, context);
+
+  const { work } = deferral;
+  if (!work) {
+    context.onWorkEnded();
+    await run.handOff(deferral);
+    return DEFERRED;
+  }
+
+  run.enter({ name: "working", mode: context.awaitDeferred ? "awaited" : "background" });
+  await run.lease.catchUp();
+  if (context.awaitDeferred) return await answerWith(run, await run.attempt(work, onError), context);
+
+  // A turn later, so that the 202 leaves first even if the work starts with a long synchronous stretch.
+  const working = nextTurn().then(() => run.attempt(work, onError));
+  const target = delivery.completion as CallbackCompletionTarget;
+  context.inBackground(working.then((worked) => reportWith(run, worked, target, context)));
+  return DEFERRED;
+}
+
+/** Settles a run whose request is still open. */
+async function answerWith(run: Run, ended: Outcome, context: RunContext): Promise<Outcome> {
+  context.onWorkEnded();
+  const { result, recorded } = await run.settle(ended);
+  await recorded;
+  return result;
+}
+
+/** Settles a run that was answered with 202, and reports it unless the user has. */
+async function reportWith(
+  run: Run,
+  ended: Outcome,
+  target: CallbackCompletionTarget,
+  context: RunContext,
+): Promise<void> {
+  context.onWorkEnded();
+  const reportedByHand = run.state.name === "settled";
+  const settlement = await run.settle(ended);
+  if (!isSuccess(settlement.result)) context.events.emit({ ...settlement.result, code: "deferred_failed" });
+  if (reportedByHand) await settlement.recorded;
+  else await reportSettlement(target, settlement, context.events);
+}

@@ -1,0 +1,38 @@
+import { clearDoubtOrFail } from "../claims/doubt.js";
+import { Claims, runClaimCall } from "../claims/held-claims.js";
+import { checkNamespace, claimId } from "../claims/ids.js";
+import { checkStores, Ledger, STORE_TIMEOUT_MS } from "../claims/ledger.js";
+import type { CallbackStores } from "../claims/stores.js";
+import { readOccurrenceId } from "../protocol/headers.js";
+import type { CallbackCompletionStatus } from "../protocol/report.js";
+import { Events } from "../support/events.js";
+import { checkStatus } from "./report-completion.js";
+
+/**
+ * An operator's verdict on a run in doubt. After `succeeded` the run counts as finished for ever; after
+ * `failed` a redelivery may run. It never erases a finish, sends no report, and rejects if the store fails.
+ *
+ * @example
+ * await settleCallbackRun(stores, "occ_01HZX3V7", "succeeded");
+ */
+export async function settleCallbackRun(
+  stores: CallbackStores,
+  occurrenceId: string,
+  status: CallbackCompletionStatus,
+  { namespace }: { namespace?: string | undefined } = {},
+): Promise<void> {
+  checkStores(stores, "stores.");
+  checkStatus(status);
+  checkNamespace(namespace);
+  const ledger = new Ledger(stores, STORE_TIMEOUT_MS, new Events(undefined));
+  const call = runClaimCall({
+    id: claimId(namespace, readOccurrenceId(occurrenceId)),
+    owner: ledger.newOwner(),
+    leaseMs: 1,
+    retainMs: Infinity,
+    redeliveryAttempt: 0,
+    strictOnceOnly: true,
+  });
+  if (status === "succeeded") await ledger.send({ ...call, operation: "finish" });
+  await clearDoubtOrFail(new Claims(ledger, call));
+}

@@ -1,0 +1,51 @@
+// Once a run has been recorded in a user's transaction, only that record can say whether it succeeded.
+import { isSuccess, type Outcome } from "../protocol/outcomes.js";
+import { hasCode } from "../support/errors.js";
+import { type MaybePromise, withTimeout } from "../support/time.js";
+
+/** Reads whether the run's record has been committed. */
+export type Witness = () => MaybePromise<boolean>;
+
+// Registered, so that the ESM and CommonJS copies of the package agree.
+const OF_COPIES = Symbol.for("greatwait.witnesses.v1");
+const registry = globalThis as { [OF_COPIES]?: Map<string, Witness> };
+
+// A report follows its transaction closely, so the oldest of so many is long past.
+const MAX_COPIES = 20_000;
+
+/** Keeps the witness of a transaction that was given a copy of a completion, by the owner that it names. */
+export function keepWitnessOfCopy(owner: string, witness: Witness): void {
+  registry[OF_COPIES] ??= new Map();
+  const witnesses = registry[OF_COPIES];
+  witnesses.set(owner, witness);
+  if (witnesses.size > MAX_COPIES) witnesses.delete(witnesses.keys().next().value as string);
+}
+
+/** The witness that was kept for a completion's owner in this process, if any. */
+export const witnessOfCopy = (owner: string): Witness | undefined => registry[OF_COPIES]?.get(owner);
+
+/** The run's result by its witness, whatever the work itself returned or threw. Never rejects. */
+export async function testify(witness: Witness, claimed: Outcome, timeoutMs: number): Promise<Outcome> {
+  let committed: boolean;
+  try {
+    committed = await withTimeout(timeoutMs, witness());
+  } catch (error) {
+    return {
+      code: "store_unavailable",
+      message: "The store could not say if the transaction committed.",
+      error,
+    };
+  }
+
+  if (committed === isSuccess(claimed)) return claimed;
+  if (!committed) {
+    return {
+      code: "handler_failed",
+      message: "The transaction given to finishInTransaction did not commit.",
+    };
+  }
+  if (hasCode(claimed.error, "run_already_finished")) {
+    return { code: "duplicate_run", message: "Another transaction had recorded the run." };
+  }
+  return { ...claimed, code: "handled", message: "The transaction committed, though the work then failed." };
+}
