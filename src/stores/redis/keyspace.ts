@@ -79,8 +79,9 @@ export function keyspaceOn(connection: Connection, keyPrefix: string): Keyspace 
   async function readGroup(ids: string[]): Promise<Snapshot> {
     const result = await run(READ, ids, {});
     const { now, texts } = result;
-    const isWhole = typeof now === "number" && Array.isArray(texts) && texts.length === ids.length;
-    if (!isWhole) throw unexpectedReply(connection.name, result);
+    if (typeof now !== "number" || !isTextList(texts) || texts.length !== ids.length) {
+      throw unexpectedReply(connection.name, result);
+    }
     return { now, records: texts.map(recordIn) };
   }
 

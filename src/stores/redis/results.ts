@@ -21,8 +21,8 @@ export function replyTo(call: Call, text: unknown): Reply | undefined {
 }
 
 /** Reads the text of a record. */
-export function recordIn(text: unknown): ClaimRecord | undefined {
-  const fields = typeof text === "string" && /^([01]) (\d+) (\d+) (\d+) (.*)$/s.exec(text);
+export function recordIn(text: string): ClaimRecord | undefined {
+  const fields = /^([01]) (\d+) (\d+) (\d+) (.*)$/s.exec(text);
   if (!fields) return undefined;
   const [, automatic, redelivery, retainUntil, leaseUntil, owner] = fields;
   return {

@@ -229,9 +229,11 @@ end
 return writeAndReply({ swept = true })
 `;
 
-/** Gives the text of each record in `KEYS`, or false. As a script, it goes to the primary. */
+/** Gives the text of each record in `KEYS`, empty if there is none. As a script, it goes to the primary. */
 export const READ = `${START}
-return reply({ now = now, texts = redis.call('MGET', unpack(KEYS)) })
+local texts = redis.call('MGET', unpack(KEYS))
+for at = 1, #KEYS do texts[at] = texts[at] or '' end
+return reply({ now = now, texts = texts })
 `;
 
 /** Gives the ids in the index `KEYS[1]` that are held, or up to `request.limit` of those that are due. */

@@ -76,6 +76,10 @@ export const BACKENDS = {
   },
   Valkey: { start: () => startRedis({ name: "valkey-server" }), drivers: ["ioredis", "node-redis"] },
   "Redis Cluster": { start: startCluster, drivers: ["node-redis cluster", "ioredis cluster"] },
-  "Redis Sentinel": { start: inFrontOf(startRedis, startSentinel), drivers: ["node-redis sentinel"] },
-  "Upstash shim": { start: inFrontOf(startRedis, startUpstashShim), drivers: ["Upstash"] },
+  "Redis Sentinel": {
+    start: inFrontOf(startRedis, startSentinel),
+    drivers: ["node-redis sentinel"],
+    raceSize: 200,
+  },
+  "Upstash shim": { start: inFrontOf(startRedis, startUpstashShim), drivers: ["Upstash"], raceSize: 200 },
 };
