@@ -105,7 +105,12 @@ describe.each(Object.keys(CLIENTS))("%s", (name) => {
   }
 
   it("is believed when it gives the exact reply", async () => {
-    const works = (tag, request) => exactly(request.includes('"claim"') ? "claimed" : "done")(tag);
+    const works = (tag, request) => {
+      const answers = JSON.parse(request).calls.map(([operation]) =>
+        operation === "claim" ? "claimed" : "done",
+      );
+      return reply(tag, { answers });
+    };
     expect(await deliverWith(works)).toEqual({ answer: "200 handled", runs: 1 });
   });
 

@@ -82,7 +82,9 @@ export function keyspaceOn(connection: Connection, keyPrefix: string): Keyspace 
     if (typeof now !== "number" || !isTextList(texts) || texts.length !== ids.length) {
       throw unexpectedReply(connection.name, result);
     }
-    return { now, records: texts.map(recordIn) };
+    const records = texts.map(recordIn);
+    if (texts.some((text, at) => text !== "" && !records[at])) throw unexpectedReply(connection.name, texts);
+    return { now, records };
   }
 
   return {

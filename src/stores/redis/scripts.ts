@@ -10,6 +10,8 @@ import { FOREVER_MS } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
 
+const RECORD_PATTERN = "^([01]) (%d+) (%d+) (%d+) (.*)$";
+
 const START = `
 local time = redis.pcall('TIME')
 if time.err then
@@ -38,7 +40,7 @@ local function load(at)
     return { at = at, automatic = false, redelivery = 0, retainUntil = 0, leaseUntil = 0, owner = false }
   end
   local automatic, redelivery, retainUntil, leaseUntil, owner =
-    string.match(texts[at], '^([01]) (%d+) (%d+) (%d+) (.*)$')
+    string.match(texts[at], '${RECORD_PATTERN}')
   if not automatic then return nil end
   return {
     at = at,
@@ -232,7 +234,9 @@ return writeAndReply({ swept = true })
 /** Gives the text of each record in `KEYS`, empty if there is none. As a script, it goes to the primary. */
 export const READ = `${START}
 local texts = redis.call('MGET', unpack(KEYS))
-for at = 1, #KEYS do texts[at] = texts[at] or '' end
+for at, text in ipairs(texts) do
+  if not text or not string.find(text, '${RECORD_PATTERN}') then texts[at] = '' end
+end
 return reply({ now = now, texts = texts })
 `;
 
