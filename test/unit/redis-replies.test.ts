@@ -12,7 +12,7 @@ const CLIENTS = {
   "a { call } object": (run) => ({ call: (_, args) => run(args) }),
   "a { sendCommand } object": (run) => ({ sendCommand: run }),
   ioredis: (run) => Object.create({ call: (_, args) => run(args), createBuiltinCommand() {} }),
-  "node-redis": (run) => Object.create({ sendCommand: run, evalSha() {} }),
+  "node-redis": (run) => Object.create({ sendCommand: run, evalSha() {}, MULTI() {} }),
   "a node-redis cluster": (run) =>
     Object.create({ sendCommand: (_key, _readonly, args) => run(args), evalSha() {}, getSlotMaster() {} }),
   Bun: (run) => Object.create({ send: (_, args) => run(args), hmget() {} }),

@@ -1,6 +1,6 @@
 import { checkOption } from "../../support/options.js";
-import { nodeModules } from "../../support/runtime.js";
 import { describeType, fieldOf, hasMethods } from "../../support/values.js";
+import { isDriversOwn } from "../shared/driver.js";
 
 /** The part of Upstash's client that is used here. */
 interface UpstashClient {
@@ -53,12 +53,6 @@ interface NodeRedis {
   _keyPrefix?: unknown;
 }
 
-/** Whether calls to this method reach the driver's own code, with no proxy or replacement in between. */
-function isUnwrapped(client: object, method: string): boolean {
-  const isProxy = nodeModules().getBuiltinModule?.("node:util").types.isProxy;
-  return !Object.hasOwn(client, method) && !isProxy?.(client);
-}
-
 function ioredis(client: Ioredis): Connection {
   // Before version 6, auto-pipelining drops the command of `call`, and sends a cluster's scripts to the
   // wrong node. A method from `createBuiltinCommand` is never auto-pipelined.
@@ -71,7 +65,7 @@ function ioredis(client: Ioredis): Connection {
   return {
     name: "ioredis",
     send: sendOn(client),
-    isDriver: isUnwrapped(client, "call"),
+    isDriver: isDriversOwn(client, "call", "createBuiltinCommand"),
     primaries: client.isCluster ? async () => client.nodes("master").map(sendOn) : undefined,
   };
 }
@@ -82,7 +76,7 @@ function nodeRedis(client: NodeRedis): Connection {
   const isReadonly = false;
   const isCluster = hasMethods(client, "getSlotMaster");
   const isSentinel = hasMethods(client, "getMasterNode") || hasMethods(client, "release");
-  const isDriver = isUnwrapped(client, "sendCommand");
+  const isDriver = isDriversOwn(client, "sendCommand", "MULTI");
   const prefix = client.options?.keyPrefix ?? client._keyPrefix;
 
   const send: Send = (command, args, key) => {
@@ -98,7 +92,7 @@ function nodeRedis(client: NodeRedis): Connection {
     isDriver,
     primaries: isCluster ? primaries : undefined,
     // It may be a buffer.
-    unappliedPrefix: isDriver && prefix ? String(prefix) : undefined,
+    unappliedPrefix: prefix ? String(prefix) : undefined,
   };
 }
 
@@ -147,7 +141,7 @@ export function connectionOf(client: RedisClient): Connection {
   if (has("send", "hmget")) {
     const bun = client as { send: Send };
     const send: Send = (command, args) => bun.send(command.toUpperCase(), args);
-    return { name: "Bun's Redis client", send, isDriver: isUnwrapped(client, "send") };
+    return { name: "Bun's Redis client", send, isDriver: isDriversOwn(client, "send", "hmget") };
   }
 
   checkOption(has("call") || has("sendCommand"), "client", expected);

@@ -202,6 +202,17 @@ describe("a wrapper that picks its server from its caller's context", () => {
   it.each([
     ["an object", () => ({ call: (command, args) => tenant.getStore().call(command, args) })],
     [
+      "a subclass",
+      (client) => {
+        class Tenanted extends client.constructor {
+          call(command, args) {
+            return tenant.getStore().call(command, args);
+          }
+        }
+        return new Tenanted({ host: "127.0.0.1", port: server.port, lazyConnect: true });
+      },
+    ],
+    [
       "a proxy",
       (client) =>
         new Proxy(client, { get: (target, name) => Reflect.get(tenant.getStore() ?? target, name) }),

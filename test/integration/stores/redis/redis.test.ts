@@ -57,7 +57,16 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
       },
     );
 
-    it.each(["node-redis", "ioredis"])("are shared in a burst, on %s", async (driver) => {
+    const drivers = [
+      "node-redis",
+      "node-redis pool",
+      "node-redis 5",
+      "node-redis 4",
+      "ioredis",
+      "ioredis 5",
+      "ioredis 4",
+    ];
+    it.each(drivers)("are shared in a burst, on %s", async (driver) => {
       const { sign, receive, runs, commandsOf } = await warmReceiver(driver);
       const requests = await Promise.all(occurrenceIds(64).map((id) => sign(id)));
       const { evalsha, zadd } = await commandsOf(() => Promise.all(requests.map((each) => receive(each))));
