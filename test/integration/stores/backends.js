@@ -8,8 +8,14 @@ const files = readdirSync(new URL(".", import.meta.url))
 const modules = await Promise.all(files.map((file) => import(file.href)));
 const gather = (name) => Object.assign({}, ...modules.map((module) => module[name]));
 
-/** By name: `{ start, drivers, sql }`, where `sql` says that it can record a run in a user's transaction. */
+/**
+ * By name: `{ start, drivers, sql?, raceSize? }`. `sql` says that it can record a run in a user's transaction.
+ * `raceSize` scales the load down from 1,000 occurrences, for a slow server.
+ */
 export const BACKENDS = gather("BACKENDS");
+
+/** The first backend of each folder. Tests that mostly wait are left to these. */
+export const MAIN_BACKENDS = modules.map((module) => Object.keys(module.BACKENDS ?? {})[0]);
 
 const DRIVERS = gather("DRIVERS");
 

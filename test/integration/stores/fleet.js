@@ -21,22 +21,36 @@ export async function inParallel(count, width, task) {
   await Promise.all(Array.from({ length: width }, lane));
 }
 
+/** better-sqlite3 13 crashes on Node 22.13, so only workers load it, and they run on a newer Node. */
+export const inThisProcess = (driver) => (driver === "better-sqlite3" ? "node:sqlite" : driver);
+
+/** Creates the table that a driver's `commit` writes to. Gives the function that lists the ids in it. */
+export async function createEffects(opened, prefix) {
+  await (opened.createEffects?.() ?? opened.query(`CREATE TABLE ${prefix}effects (id text)`));
+  if (opened.effects) return opened.effects;
+  return async () => (await opened.query(`SELECT id FROM ${prefix}effects`)).map(({ id }) => id);
+}
+
 /** Workers that share `spec`'s stores. Their effects are rows if `transactional`, else lines in a file. */
 export async function createFleet(spec, settings = {}) {
   const folder = scratchFolder();
   const log = join(folder, "effects.log");
   writeFileSync(log, "");
   const processes = [];
-  // better-sqlite3 13 crashes on Node 22.13.
-  const needsNewNode = spec.driver === "better-sqlite3";
-  const admin =
-    settings.transactional && (await openStores(needsNewNode ? { ...spec, driver: "node:sqlite" } : spec));
-  if (admin) await (admin.createEffects?.() ?? admin.query(`CREATE TABLE ${spec.prefix}effects (id text)`));
+  const driver = inThisProcess(spec.driver);
+  const admin = settings.transactional && (await openStores({ ...spec, driver }));
+  const committedEffects = admin && (await createEffects(admin, spec.prefix));
+  const loggedRuns = () =>
+    readFileSync(log, "utf8")
+      .split("\n")
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
 
   return {
-    async startWorker(fault) {
-      const argument = JSON.stringify({ spec, key, log, fault, ...settings });
-      const node = needsNewNode ? nodeBinary("24") : process.execPath;
+    /** `release` is the folder of an earlier release's build, for the worker to run in place of this one. */
+    async startWorker(fault, release) {
+      const argument = JSON.stringify({ spec, key, log, fault, release, ...settings });
+      const node = driver === spec.driver ? process.execPath : nodeBinary("24");
       const worker = start(node, [WORKER, argument], { stdio: ["ignore", "pipe", "pipe", "ipc"] });
       processes.push(worker);
       const [port] = await Promise.race([once(worker.child, "message"), worker.exited.then(() => [])]);
@@ -54,11 +68,10 @@ export async function createFleet(spec, settings = {}) {
     },
 
     /** The occurrence id of every effect, repeats included. */
-    async effects() {
-      if (!admin) return readFileSync(log, "utf8").split("\n").slice(0, -1);
-      if (admin.effects) return admin.effects();
-      return (await admin.query(`SELECT id FROM ${spec.prefix}effects`)).map(({ id }) => id);
-    },
+    effects: async () => (admin ? committedEffects() : loggedRuns().map(({ id }) => id)),
+
+    /** Without transactions: `{ id, pid, startedAt }` for every effect. */
+    loggedRuns,
 
     async stop() {
       await Promise.all(processes.map((worker) => worker.stop()));

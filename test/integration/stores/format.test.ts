@@ -4,31 +4,28 @@ import { describe, expect, it } from "vitest";
 import { BACKENDS } from "./backends.js";
 import { claimOn, useServer, useStores } from "./harness.js";
 
-const read = (path) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");
-const fixture = (name) => read(`test/fixtures/format-v1/${name}`);
-const [postgresQuery, sqliteQuery] = Array.from(
-  read("docs/stores.md").matchAll(/```sql\n([^`]+)```/g),
-  ([, sql]) => sql,
-);
+const fixture = (name) => readFileSync(new URL(`../../fixtures/format-v1/${name}`, import.meta.url), "utf8");
 
 describe.each([
-  ["PostgreSQL", "pg", ({ client }) => client.query(fixture("postgres.sql")), postgresQuery],
-  ["SQLite", "node:sqlite", ({ client }) => client.exec(fixture("sqlite.sql")), sqliteQuery],
-  ["Redis", "ioredis", ({ client }) => client.mset(JSON.parse(fixture("redis.json"))), undefined],
-])("%s", (name, driver, load, stuckClaims) => {
+  ["PostgreSQL", "pg", ({ client }) => client.query(fixture("postgres.sql"))],
+  ["SQLite", "node:sqlite", ({ client }) => client.exec(fixture("sqlite.sql"))],
+  ["Redis", "ioredis", ({ client }) => client.mset(JSON.parse(fixture("redis.json")))],
+])("%s", (name, driver, load) => {
   const server = useServer(BACKENDS[name].start);
 
   it("opens format version 1 under the default prefix", async () => {
     const opened = await useStores(server, driver, { prefix: undefined });
     await load(opened);
-    const { occurrences, replay } = opened.stores;
+    const { occurrences, replay, inspect } = opened.stores;
     const claim = (id, fields) => occurrences.claim(claimOn(id, fields));
 
-    if (stuckClaims) {
-      const held = await opened.query(stuckClaims);
-      expect(held.map(({ id }) => id).sort()).toEqual(["delivery:dlv_leased", "run:occ_leased"]);
-      expect(await claim("occ_committed")).toBe("finished");
-    }
+    expect(await inspect("occ_leased")).toMatchObject({ state: "running", lease: { holder: "unknown" } });
+    expect(await inspect("occ_redelivered", { namespace: "tenant" })).toEqual({
+      state: "finished",
+      automaticFinished: false,
+      redeliveryFinished: 10,
+    });
+    if (BACKENDS[name].sql) expect(await claim("occ_committed")).toBe("finished");
     expect(await claim("occ_automatic")).toBe("finished");
     expect(await claim("occ_automatic", { redeliveryAttempt: 2 })).toBe("claimed");
     expect(await claim("tenant:occ_redelivered", { redeliveryAttempt: 10 })).toBe("finished");

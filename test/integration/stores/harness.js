@@ -2,6 +2,7 @@
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { createCallbackReceiver } from "../../../dist/index.js";
 import { signCallback } from "../../../dist/testing.js";
+import { backendOf } from "../../../src/claims/shipped.js";
 import { openStores, specFor } from "./backends.js";
 
 /** Runs a server for the enclosing suite. The object is filled in before the first test. */
@@ -32,10 +33,10 @@ export const claimOn = (id, fields) => ({
 });
 
 /** A receiver on these stores. `deliver` gives the answer's code; `runs` and `events` say what happened. */
-export function receiverOn(stores, { handler, ...options } = {}) {
+export function receiverOn(stores, { handler, create = createCallbackReceiver, ...options } = {}) {
   const key = { id: "key_test", secret: "store-test-secret" };
   const [runs, events] = [[], []];
-  const receive = createCallbackReceiver({
+  const receive = create({
     ...stores,
     resolveKey: () => key.secret,
     onEvent: (event) => events.push(event),
@@ -51,6 +52,24 @@ export function receiverOn(stores, { handler, ...options } = {}) {
     return status === 202 ? "deferred" : JSON.parse(body).code;
   };
   return { receive, sign, deliver, runs, events };
+}
+
+/** A point in a handler. `wait()` resolves `reached`, then holds the handler until `open()`. */
+export function gate() {
+  const [reached, opened] = [Promise.withResolvers(), Promise.withResolvers()];
+  onTestFinished(() => opened.resolve());
+  function wait() {
+    reached.resolve();
+    return opened.promise;
+  }
+  return { wait, reached: reached.promise, open: opened.resolve };
+}
+
+/** Passes each call to the stores' backend through `change(call, apply)`, as a faulty network might. */
+export function interceptCalls(stores, change) {
+  const backend = backendOf(stores);
+  const apply = backend.apply.bind(backend);
+  backend.apply = (call) => change(call, apply);
 }
 
 /** The envelope fields of a redelivery. */

@@ -2,24 +2,35 @@
 import { appendFileSync, writeSync } from "node:fs";
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createCallbackReceiver, createNodeCallbackMiddleware } from "../../../dist/index.js";
+import * as current from "../../../dist/index.js";
 import { checkCallbackStores } from "../../../dist/testing.js";
 import { openStores } from "./backends.js";
+import { load, openReleasedStores } from "./release.js";
 
-const { spec, key, log, leaseMs, storeTimeoutMs, transactional, fault } = JSON.parse(process.argv[2]);
-const { stores, commit } = await openStores(spec);
+const { spec, key, log, leaseMs, storeTimeoutMs, transactional, fault, release } = JSON.parse(
+  process.argv[2],
+);
+const { createCallbackReceiver, createNodeCallbackMiddleware } = release
+  ? await load(release, "index")
+  : current;
+const { stores, commit } = release ? await openReleasedStores(release, spec) : await openStores(spec);
 
-async function handler(delivery) {
-  if (fault === "die before the work") process.kill(process.pid, "SIGKILL");
-  if (fault === "freeze before the work") {
+function suffer(moment) {
+  if (fault === `die ${moment}`) process.kill(process.pid, "SIGKILL");
+  if (fault === `freeze ${moment}`) {
     writeSync(1, "freezing\n");
     process.kill(process.pid, "SIGSTOP");
   }
+}
+
+async function handler(delivery) {
+  const run = { id: delivery.occurrenceId, pid: process.pid, startedAt: Date.now() };
+  suffer("before the work");
   // Leaves the other workers a moment in which to race.
   await sleep(1);
-  if (transactional) await commit(delivery, delivery.occurrenceId);
-  else appendFileSync(log, `${delivery.occurrenceId}\n`);
-  if (fault === "die after the work") process.kill(process.pid, "SIGKILL");
+  if (transactional) await commit(delivery, run.id);
+  else appendFileSync(log, `${JSON.stringify(run)}\n`);
+  suffer("after the work");
 }
 
 const receive = createCallbackReceiver({

@@ -37,7 +37,11 @@ async function startD1() {
 export const DRIVERS = {
   async "a D1 binding"({ port, prefix }) {
     const database = bindingTo(port);
-    return { client: database, stores: createD1CallbackStores({ database, tablePrefix: prefix }), close() {} };
+    return {
+      client: database,
+      stores: createD1CallbackStores({ database, tablePrefix: prefix }),
+      close() {},
+    };
   },
 };
 

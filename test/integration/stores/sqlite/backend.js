@@ -9,9 +9,19 @@ async function sqliteFile() {
   const folder = scratchFolder();
   const path = join(folder, "stores.db");
   const database = new (process.getBuiltinModule("node:sqlite").DatabaseSync)(path);
-  database.exec("PRAGMA journal_mode = WAL");
-  database.close();
-  return { path, stop: () => rmSync(folder, { recursive: true }) };
+  database.exec("PRAGMA journal_mode = WAL; PRAGMA busy_timeout = 20000");
+  return {
+    path,
+    /** A file cannot crash, so its outage is another connection's lock. Gives the function that ends it. */
+    lock() {
+      database.exec("BEGIN IMMEDIATE");
+      return () => database.exec("COMMIT");
+    },
+    stop() {
+      database.close();
+      rmSync(folder, { recursive: true });
+    },
+  };
 }
 
 function sqlite(database, { prefix }) {
@@ -41,6 +51,7 @@ export const DRIVERS = {
   "node:sqlite": async (spec) =>
     sqlite(new (process.getBuiltinModule("node:sqlite").DatabaseSync)(spec.path), spec),
   "better-sqlite3": async (spec) => sqlite(new (await import("better-sqlite3")).default(spec.path), spec),
+  libsql: async (spec) => sqlite(new (await import("libsql")).default(spec.path), spec),
 };
 
 /** By name: how to start each server, its drivers, and whether it has `finishInTransaction`. */
