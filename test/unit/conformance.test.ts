@@ -39,10 +39,10 @@ function storeWith(flaw, now) {
       if (!redeliveryAttempt) record.automatic = true;
       else if (flaw === "a mark that can go down" || !atMost(redeliveryAttempt, record.mark))
         record.mark = redeliveryAttempt;
-      record.keepUntil = Math.max(
-        flaw === "a finish that shortens retention" ? 0 : record.keepUntil,
-        now() + retainMs,
-      );
+      if (flaw === "a finish that shortens retention") record.keepUntil = 0;
+      if (flaw === "a redelivery that shortens retention" && redeliveryAttempt) record.keepUntil = 0;
+      if (flaw !== "a second finish that is ignored" || !record.keepUntil)
+        record.keepUntil = Math.max(record.keepUntil, now() + retainMs);
       if (record.owner === owner) free(record);
     }),
     release: operation((record, { owner }) => {
@@ -80,6 +80,8 @@ describe("checkCallbackStores", () => {
     ["strict mode ignored", "under strictOnceOnly any finished run counts"],
     ["renewal without an owner check", "only the owner can renew"],
     ["a finish that shortens retention", "a finish never shortens retention"],
+    ["a redelivery that shortens retention", "a redelivery with a shorter retention"],
+    ["a second finish that is ignored", "a second finish may lengthen retention"],
   ])("fails %s", async (flaw, check) => {
     await expect(checkWith(flaw)).rejects.toMatchObject({
       code: "store_check_failed",

@@ -48,56 +48,20 @@ export function creatingTables(
 export const SWEEP_ROWS = 1000;
 
 // Well under SWEEP_ROWS, so that expiry outruns new rows.
-const SWEEP_EVERY_CLAIMS = 500;
+const SWEEP_EVERY_ROWS = 500;
 const SWEEP_EVERY_MS = 1000;
 
 /** Makes the test for whether these calls should carry a sweep: the first claim does, then one now and then. */
 export function sweepPacer(): (calls: Call[]) => boolean {
-  let claims = 0;
-  let sweptAt = 0;
+  let newRows = 0;
+  let sweptAt = -Infinity;
   return (calls) => {
-    const added = calls.filter((call) => call.operation === "claim").length;
-    claims += added;
-    if (!added || (claims < SWEEP_EVERY_CLAIMS && Date.now() - sweptAt < SWEEP_EVERY_MS)) return false;
-    claims = 0;
-    sweptAt = Date.now();
+    const claims = calls.filter((call) => call.operation === "claim");
+    if (claims.length === 0) return false;
+    for (const { deliveryId } of claims) newRows += deliveryId === undefined ? 1 : 2;
+    if (newRows < SWEEP_EVERY_ROWS && performance.now() - sweptAt < SWEEP_EVERY_MS) return false;
+    newRows = 0;
+    sweptAt = performance.now();
     return true;
-  };
-}
-
-/** How one SQL dialect spells what the rules need. */
-export interface Dialect {
-  greatest: string;
-  now: string;
-  /** The time before all others: no lease, or nothing retained. */
-  never: string;
-  /** The call's `redeliveryAttempt` and `strictOnceOnly`. */
-  attempt: string;
-  strict: string;
-}
-
-/** The claim rules as SQL fragments over a stored row `r` and an upsert's `excluded` row. */
-export function claimRules({ greatest, now, never, attempt, strict }: Dialect) {
-  const expiry = `${greatest}(r.lease_until, r.retain_until)`;
-  const finished = (live: string) => `(${live} AND CASE
-        WHEN ${strict} THEN r.automatic_finished OR r.redelivery_finished > 0
-        WHEN ${attempt} > 0 THEN r.redelivery_finished >= ${attempt}
-        ELSE r.automatic_finished END)`;
-  // An expired row that no sweep has reached yet counts as empty.
-  const addFacts = (live: string) => `
-        automatic_finished = excluded.automatic_finished OR (${live} AND r.automatic_finished),
-        redelivery_finished = ${greatest}(excluded.redelivery_finished, CASE WHEN ${live} THEN r.redelivery_finished ELSE 0 END),
-        retain_until = ${greatest}(excluded.retain_until, r.retain_until)`;
-  const live = `${expiry} > ${now}`;
-  return {
-    finishedIf: finished,
-    addFactsIf: addFacts,
-    expired: `${expiry} <= ${now}`,
-    finished: finished(live),
-    free: `r.lease_until <= ${now}`,
-    held: `r.lease_until > ${never}`,
-    takeLease: `owner = excluded.owner, lease_until = excluded.lease_until,${addFacts(live)}`,
-    recordFinish: `owner = nullif(r.owner, excluded.owner),
-        lease_until = CASE WHEN r.owner = excluded.owner THEN ${never} ELSE r.lease_until END,${addFacts(live)}`,
   };
 }

@@ -2,8 +2,10 @@ import type { CallbackStores, ReplayStore, RunClaim } from "../../claims/stores.
 import { CallbackError } from "../../support/errors.js";
 import { checkFunctions, checkNumbers, checkStore } from "../../support/options.js";
 import { type MaybePromise, sleep, withTimeout } from "../../support/time.js";
-import { randomId } from "../sender/sign.js";
-import { type CheckContext, CLAIM_CHECKS, RUN_CHECKS } from "./store-checks.js";
+import { messageOf } from "../../support/values.js";
+import { CLAIM_CHECKS } from "./claim-checks.js";
+import { LONG_MS, Probe, type Timing } from "./probe.js";
+import { RUN_CHECKS } from "./run-checks.js";
 
 /** Options of `checkCallbackStores`. */
 export interface CheckCallbackStoresOptions {
@@ -13,7 +15,12 @@ export interface CheckCallbackStoresOptions {
   advanceClock?: ((ms: number) => unknown) | undefined;
 }
 
-const LONG_MS = 600_000;
+interface Check {
+  name: string;
+  run(): Promise<void>;
+}
+
+const CHECK_TIMEOUT_MS = 60_000;
 
 /** A replay store gets only the fields of a `Claim`, as it does from a receiver. */
 function withPlainClaims(store: ReplayStore): ReplayStore<RunClaim> {
@@ -25,31 +32,26 @@ function withPlainClaims(store: ReplayStore): ReplayStore<RunClaim> {
   };
 }
 
-function contextFor<Store extends ReplayStore<RunClaim>>(
-  store: Store,
-  shortMs: number,
-  wait: (ms: number) => unknown,
-): CheckContext<Store> {
-  const id = randomId("check");
-  const next = (fields?: Partial<RunClaim>) => ({
-    id,
-    owner: crypto.randomUUID(),
-    leaseMs: LONG_MS,
-    retainMs: LONG_MS,
-    redeliveryAttempt: 0,
-    strictOnceOnly: false,
-    ...fields,
-  });
-  const expect = (actual: unknown, expected: unknown, what: string) => {
-    if (actual !== expected)
-      throw new Error(`${what} was ${JSON.stringify(actual)}, not ${JSON.stringify(expected)}`);
-  };
-  async function expectClaim(expected: string, fields?: Partial<RunClaim>) {
-    const claim = next(fields);
-    expect(await store.claim(claim), expected, "the answer to a claim");
-    return claim;
-  }
-  return { store, next, expect, expectClaim, shortMs, outlast: async () => wait(Math.ceil(shortMs * 1.25)) };
+function checksOf({ occurrences, replay }: CallbackStores, timing: Timing): Check[] {
+  const probeRuns = () => new Probe(occurrences, timing);
+  const probeDeliveries = () => new Probe(withPlainClaims(replay), timing);
+  return [
+    ...Object.entries(CLAIM_CHECKS).map(([name, check]) => ({
+      name: `replay: ${name}`,
+      run: () => check(probeDeliveries()),
+    })),
+    ...Object.entries({ ...CLAIM_CHECKS, ...RUN_CHECKS }).map(([name, check]) => ({
+      name: `occurrences: ${name}`,
+      run: () => check(probeRuns()),
+    })),
+    {
+      name: "both: a delivery and an occurrence may have the same id",
+      async run() {
+        const { id } = await probeDeliveries().expectClaim("claimed");
+        await probeRuns().expectClaim("claimed", { id });
+      },
+    },
+  ];
 }
 
 /**
@@ -64,39 +66,27 @@ export async function checkCallbackStores(
   stores: CallbackStores | (() => MaybePromise<CallbackStores>),
   { leaseMs = 1000, advanceClock }: CheckCallbackStoresOptions = {},
 ): Promise<string[]> {
-  const { occurrences, replay }: CallbackStores = Object(
-    typeof stores === "function" ? await stores() : stores,
-  );
-  checkStore(occurrences, "occurrences", "renew");
-  checkStore(replay, "replay");
+  const opened = typeof stores === "function" ? await stores() : stores;
+  checkStore(opened?.occurrences, "occurrences", "renew");
+  checkStore(opened.replay, "replay");
   checkNumbers({ leaseMs }, LONG_MS / 10);
   const wait = advanceClock ?? sleep;
   checkFunctions({ advanceClock: wait });
 
-  const runs = () => contextFor(occurrences, leaseMs, wait);
-  const deliveries = () => contextFor(withPlainClaims(replay), leaseMs, wait);
-  const checks = new Map<string, () => Promise<unknown>>();
-  for (const [name, check] of Object.entries(CLAIM_CHECKS))
-    checks.set(`replay: ${name}`, () => check(deliveries()));
-  for (const [name, check] of Object.entries({ ...CLAIM_CHECKS, ...RUN_CHECKS })) {
-    checks.set(`occurrences: ${name}`, () => check(runs()));
-  }
-  checks.set("both: a delivery and an occurrence may have the same id", async () => {
-    const delivery = await deliveries().expectClaim("claimed");
-    await runs().expectClaim("claimed", { id: delivery.id });
-  });
-
+  const checks = checksOf(opened, { shortMs: leaseMs, wait });
   const failures: string[] = [];
-  const running: Promise<unknown>[] = [];
-  for (const [name, check] of checks) {
-    const done = Promise.resolve(withTimeout(60_000 + leaseMs * 2, check())).catch((error) =>
-      failures.push(`- ${name}: ${Object(error).message ?? error}`),
-    );
-    running.push(done);
-    if (advanceClock) await done;
+  async function attempt({ name, run }: Check): Promise<void> {
+    try {
+      await withTimeout(CHECK_TIMEOUT_MS + leaseMs * 2, run());
+    } catch (error) {
+      failures.push(`- ${name}: ${messageOf(error)}`);
+    }
   }
-  await Promise.all(running);
-  if (failures.length === 0) return [...checks.keys()];
-  const summary = `The stores failed ${failures.length} of ${checks.size} checks:`;
+  // Checks can share a real wait, but one that moved the clock would end the others' leases.
+  if (advanceClock) for (const check of checks) await attempt(check);
+  else await Promise.all(checks.map(attempt));
+
+  if (failures.length === 0) return checks.map(({ name }) => name);
+  const summary = `The stores failed ${failures.length} of ${checks.length} checks:`;
   throw new CallbackError("store_check_failed", [summary, ...failures.sort()].join("\n"));
 }

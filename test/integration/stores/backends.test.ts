@@ -10,7 +10,7 @@ import { BACKENDS, MAIN_BACKENDS, specFor } from "./backends.js";
 import { expectToFollowTheRules } from "./differential.js";
 import { createEffects, createFleet, inParallel, inThisProcess } from "./fleet.js";
 import { claimOn, gate, interceptCalls, receiverOn, redelivery, useServer, useStores } from "./harness.js";
-import { crash, stallable } from "./outage.js";
+import { crash, routeTo } from "./outage.js";
 
 const FULL = process.env.OUTAGES === "full";
 const ID = "occ_00000001";
@@ -169,11 +169,11 @@ describe.each(Object.entries(BACKENDS))("%s", (name, { start, drivers, sql, race
     );
   });
 
-  // The default lease and timeout, a 35 s handler and a 12 s stall over the first renewal, to scale.
+  // The default lease and timeout, a 35 s handler and an outage of 12 s over two renewals, to scale.
   const second = FULL ? 1000 : 140;
   if (isMain) {
-    it("does not abort a handler for a stall that its lease outlasts", async () => {
-      const route = await stallable(server);
+    it("does not abort a handler for an outage that its lease outlasts", async () => {
+      const route = await routeTo(server);
       const { stores } = await useStores(route, drivers[0]);
       await receiverOn(stores).deliver("occ_first");
       const started = Promise.withResolvers();
@@ -188,8 +188,9 @@ describe.each(Object.entries(BACKENDS))("%s", (name, { start, drivers, sql, race
 
       const answer = deliver(ID);
       await Promise.race([started.promise, answer]);
-      await sleep(8 * second);
-      const resume = route.stall();
+      await sleep(9 * second);
+      // Redis clients pause between reconnections for longer than the scaled lease has left.
+      const resume = sql || FULL ? route.cut() : route.stall();
       await sleep(12 * second);
       resume();
 

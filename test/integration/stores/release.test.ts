@@ -2,6 +2,7 @@
 import { rmSync } from "node:fs";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { reportCallbackCompletion, runCallbackJob } from "../../../dist/index.js";
+import { checkCallbackStores } from "../../../dist/testing.js";
 import { until } from "../support/processes.js";
 import { BACKENDS, specFor } from "./backends.js";
 import { createEffects, createFleet, inParallel } from "./fleet.js";
@@ -10,7 +11,7 @@ import { buildRelease, load, openReleasedStores } from "./release.js";
 
 const release = await buildRelease();
 afterAll(() => rmSync(release, { recursive: true }));
-const { createCallbackReceiver: create } = await load(release, "index");
+const { createCallbackReceiver: create, createInMemoryCallbackStores } = await load(release, "index");
 
 const completion = {
   token: "token",
@@ -27,6 +28,13 @@ function greatwait() {
   }
   return { fetch, statuses };
 }
+
+it("passes stores that follow the release's docs through today's conformance suite", async () => {
+  let time = Date.now();
+  const stores = createInMemoryCallbackStores({ now: () => time });
+  const names = await checkCallbackStores(stores, { advanceClock: (ms) => (time += ms) });
+  expect(names).toContain("occurrences: a finish never shortens retention");
+});
 
 describe.each([
   ["SQLite", "node:sqlite"],
