@@ -18,6 +18,12 @@ export type Send = (
 export const unexpectedResponse = (response: unknown): Error =>
   unexpectedReply("The DynamoDB client", response);
 
+/** Throws unless this is a response that reports success. */
+export function checkedResponse(response: unknown): Record<string, unknown> {
+  if (isObject(response) && fieldOf(response.$metadata, "httpStatusCode") === 200) return response;
+  throw unexpectedResponse(response);
+}
+
 /** Checks the client. A document client passes these commands through as they are, so both kinds work. */
 export function senderFor(client: DynamoClient): Send {
   const isVersion2 = hasMethods(client, "makeRequest") || hasMethods(client, "createSet");
@@ -32,8 +38,6 @@ export function senderFor(client: DynamoClient): Send {
   return async (command, input) => {
     // Loaded on first use, so that a script that only describes the table needs no SDK.
     sdk ??= await import("@aws-sdk/client-dynamodb");
-    const response = await client.send(new sdk[command](input) as never);
-    if (isObject(response) && fieldOf(response.$metadata, "httpStatusCode") === 200) return response;
-    throw unexpectedResponse(response);
+    return checkedResponse(await client.send(new sdk[command](input) as never));
   };
 }

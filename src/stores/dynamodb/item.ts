@@ -1,5 +1,4 @@
 // A record as a DynamoDB item.
-import { DOUBT_OWNER } from "../../claims/ids.js";
 import type { ClaimRecord } from "../../claims/record.js";
 import { fieldOf, isObject } from "../../support/values.js";
 import { isRunId, recordFrom } from "../shared/stored-record.js";
@@ -44,7 +43,7 @@ export const timeToLiveOf = (expiresAtMs: number): number => Math.ceil(expiresAt
 
 /** The keys that put a held run in the index. */
 function indexKeysOf(id: string, owner: string | undefined) {
-  if (!isRunId(id) || !owner || owner === DOUBT_OWNER) return {};
+  if (!isRunId(id) || !owner) return {};
   let heldShard = 0;
   for (const character of id) heldShard = (heldShard + character.charCodeAt(0)) % HELD_SHARDS;
   return { heldShard, heldOrder: Array.from(owner).slice(0, MAX_ORDER_CHARACTERS).join("") };

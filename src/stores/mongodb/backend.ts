@@ -1,10 +1,9 @@
 import type { Backend, Call, Reply } from "../../claims/backend.js";
 import { EMPTY_RECORD, isFinished, unlessExpired } from "../../claims/record.js";
-import { fieldOf } from "../../support/values.js";
 import { batched } from "../shared/batch.js";
 import { backOff } from "../shared/contention.js";
 import { commitId, isRunId, withCommit } from "../shared/stored-record.js";
-import type { Collection, Found, Sending } from "./collection.js";
+import { type Collection, type Found, type Sending, serverCodeOf } from "./collection.js";
 import { heldRunsQuery, recordsQuery } from "./commands.js";
 
 // A write that a majority has on disk survives a failover, and so does whatever a majority read shows.
@@ -23,9 +22,6 @@ const TIME_LIMIT_EXCEEDED = 50;
 const WRITE_CONFLICT = 112;
 const DUPLICATE_KEY = 11000;
 
-/** The server's code for an error, whether the driver threw it or a reply listed it. */
-const serverCodeOf = (error: unknown) => fieldOf(fieldOf(error, "cause") ?? error, "code");
-
 const isConflict = (error: unknown) =>
   serverCodeOf(error) === WRITE_CONFLICT || serverCodeOf(error) === DUPLICATE_KEY;
 
@@ -38,8 +34,11 @@ const showsFinished = ({ records, now }: Found, id: string, call: Call) =>
 
 const NOTHING: Found = { now: 0, records: new Map(), operationTime: undefined };
 
-/** The claim rules on a MongoDB collection. `prepare` is awaited before each write. */
-export function mongoBackend(collection: Collection, prepare: () => Promise<void>): Required<Backend> {
+/** The claim rules on a MongoDB collection. */
+export function mongoBackend(collection: Collection, createIndexes: boolean): Required<Backend> {
+  // A flag and not a shared promise, so that a failure is tried again and no request waits on another's I/O.
+  let needsIndexes = createIndexes;
+
   const find = async (ids: string[], sending = MAJORITY_READ) =>
     ids.length ? collection.query(recordsQuery(ids), sending) : NOTHING;
 
@@ -51,9 +50,9 @@ export function mongoBackend(collection: Collection, prepare: () => Promise<void
   async function claimAll(calls: Call[], sending: Sending): Promise<Reply[]> {
     const [{ created }, commits] = await Promise.all([
       collection.update(calls, sending),
-      find(commitIdsOf(idsOf(calls))),
+      collection.existing(commitIdsOf(idsOf(calls)), MAJORITY_READ),
     ]);
-    const isNew = ({ id }: Call) => created.has(id) && !commits.records.has(commitId(id));
+    const isNew = ({ id }: Call) => created.has(id) && !commits.has(commitId(id));
     const otherIds = idsOf(calls.filter((call) => !isNew(call)));
     const found = await find([...otherIds, ...commitIdsOf(otherIds)]);
 
@@ -83,7 +82,10 @@ export function mongoBackend(collection: Collection, prepare: () => Promise<void
 
   /** Applies calls of one operation. */
   async function applyAll(calls: Call[], sending: Sending): Promise<Reply[]> {
-    await prepare();
+    if (needsIndexes) {
+      await collection.createIndexes();
+      needsIndexes = false;
+    }
     const operation = calls[0]?.operation;
     if (operation === "claim") return claimAll(calls, sending);
     if (operation === "renew") return renewAll(calls, sending);

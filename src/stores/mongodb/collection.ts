@@ -28,7 +28,7 @@ export interface Updated {
   /** How many statements found or made their record. */
   matched: number;
   /** The ids of the records that it made. */
-  created: Set<unknown>;
+  created: Set<string>;
 }
 
 /** What a query found. */
@@ -45,8 +45,15 @@ export interface Found {
 export interface Collection {
   update(calls: Call[], sending: Sending): Promise<Updated>;
   query(pipeline: object[], sending: Sending): Promise<Found>;
-  createIndexes(sending: Sending): Promise<void>;
+  /** Which of these ids have a record. It costs the server less than a query. */
+  existing(ids: string[], sending: Sending): Promise<Set<string>>;
+  createIndexes(): Promise<void>;
 }
+
+const UNAUTHORIZED = 13;
+
+/** The server's code for an error, whether the driver threw it or a reply listed it. */
+export const serverCodeOf = (error: unknown): unknown => fieldOf(fieldOf(error, "cause") ?? error, "code");
 
 const unexpected = (reply: unknown) => unexpectedReply("The MongoDB driver", reply);
 
@@ -71,24 +78,35 @@ function throwIfFailed({ writeErrors, writeConcernError }: Record<string, unknow
   throw new CallbackError("store_unavailable", "MongoDB refused a write.", { cause });
 }
 
+function idOf(document: unknown): string {
+  const id = fieldOf(document, "_id");
+  if (typeof id === "string") return id;
+  throw unexpected(document);
+}
+
+function documentsOf(reply: Record<string, unknown>): unknown[] {
+  const documents = fieldOf(reply.cursor, "firstBatch");
+  if (Array.isArray(documents)) return documents;
+  throw unexpected(reply);
+}
+
 function readUpdated(reply: Record<string, unknown>): Updated {
   const { n: matched, upserted = [] } = reply;
   if (!isWhole(matched) || !Array.isArray(upserted)) throw unexpected(reply);
-  return { matched, created: new Set(upserted.map((entry) => fieldOf(entry, "_id"))) };
+  return { matched, created: new Set(upserted.map(idOf)) };
 }
 
 function readFound(reply: Record<string, unknown>): Found {
-  const gathered = fieldOf(fieldOf(reply.cursor, "firstBatch"), 0);
+  const [gathered] = documentsOf(reply);
   const now = fieldOf(gathered, "now");
   const documents = fieldOf(gathered, "found");
   if (!isWhole(now) || !Array.isArray(documents)) throw unexpected(reply);
 
   const records = new Map<string, ClaimRecord>();
   for (const document of documents) {
-    const id = fieldOf(document, "_id");
     const record = recordFrom(document);
-    if (typeof id !== "string" || !record) throw unexpected(document);
-    records.set(id, record);
+    if (!record) throw unexpected(document);
+    records.set(idOf(document), record);
   }
   return { now, records, operationTime: reply.operationTime };
 }
@@ -117,8 +135,21 @@ export function collectionIn(database: MongoDatabase | undefined, name: string):
     async query(pipeline, sending) {
       return readFound(await send({ aggregate: name, pipeline, cursor: {} }, sending));
     },
-    async createIndexes(sending) {
-      await send({ createIndexes: name, indexes: INDEXES }, sending);
+    async existing(ids, sending) {
+      if (ids.length === 0) return new Set();
+      const command = { find: name, filter: { _id: { $in: ids } }, batchSize: ids.length, singleBatch: true };
+      return new Set(documentsOf(await send(command, sending)).map(idOf));
+    },
+    async createIndexes() {
+      try {
+        await send({ createIndexes: name, indexes: INDEXES }, { fields: {} });
+      } catch (cause) {
+        if (serverCodeOf(cause) !== UNAUTHORIZED) throw cause;
+        const cure = "Grant it createIndex, or create them in a migration and pass createIndexes: false.";
+        throw new CallbackError("store_unavailable", `The user may not create the indexes. ${cure}`, {
+          cause,
+        });
+      }
     },
   };
 }

@@ -37,17 +37,11 @@ export function createMongoCallbackStores(options: MongoCallbackStoresOptions): 
   const { database, collection: name = "greatwait_claims_v1", createIndexes = true } = options ?? {};
   const collection = collectionIn(database, name);
   checkBoolean(createIndexes, "createIndexes");
-
-  // A flag and not a shared promise, so that a failure is tried again and no request waits on another's I/O.
-  let needsIndexes = createIndexes;
-  const backend = mongoBackend(collection, async () => {
-    if (!needsIndexes) return;
-    await collection.createIndexes({ fields: {} });
-    needsIndexes = false;
-  });
+  const backend = mongoBackend(collection, createIndexes);
 
   return {
     ...storesOn(backend),
+    // Not async: a second promise would turn a forgotten `await` into an unhandled rejection.
     finishInTransaction(session, run) {
       try {
         return recordInTransaction(collection, session, commitCall(run, backend));

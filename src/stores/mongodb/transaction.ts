@@ -2,7 +2,7 @@
 import type { Call } from "../../claims/backend.js";
 import { isFinished, unlessExpired } from "../../claims/record.js";
 import { ignore } from "../../support/time.js";
-import { hasMethods } from "../../support/values.js";
+import { hasMethods, isObject } from "../../support/values.js";
 import { commitId, withCommit } from "../shared/stored-record.js";
 import { notInTransaction, runAlreadyFinished } from "../shared/transaction.js";
 import type { Collection } from "./collection.js";
@@ -24,6 +24,12 @@ async function writeCommit(collection: Collection, session: MongoSession, call: 
   const record = withCommit(records.get(call.id), records.get(id), now);
   if (isFinished(unlessExpired(record, now), call)) throw runAlreadyFinished();
   await collection.update([{ ...call, id }], sending);
+}
+
+/** `withTransaction` asks whatever a commit throws for its labels, to decide whether to try again. */
+function asCommitError(error: unknown): unknown {
+  if (!isObject(error) || hasMethods(error, "hasErrorLabel")) return error;
+  return Object.assign(error, { hasErrorLabel: () => false });
 }
 
 /**
@@ -49,7 +55,7 @@ function holdEndOfTransaction(session: MongoSession, recording: Promise<void>): 
       await recording;
     } catch (error) {
       await session.abortTransaction();
-      throw error;
+      throw asCommitError(error);
     }
     return session.commitTransaction(...options);
   };

@@ -1,4 +1,5 @@
 // What the stores share that keep a record as a document: the record store, MongoDB and DynamoDB.
+import { doubtId } from "../../claims/ids.js";
 import { type ClaimRecord, EMPTY_RECORD, unlessExpired, withFactsOf } from "../../claims/record.js";
 import { isObject } from "../../support/values.js";
 
@@ -21,8 +22,8 @@ export function recordFrom(fields: unknown): ClaimRecord | undefined {
   return { automaticFinished, redeliveryFinished, retainUntil, owner, leaseUntil };
 }
 
-/** Whether an id is a run's, and so may have a commit. */
-export const isRunId = (id: string): boolean => id.startsWith("run:");
+/** Whether an id is a run's, and so may have a commit. A delivery's is not, nor is a mark of doubt's. */
+export const isRunId = (id: string): boolean => id.startsWith("run:") && !id.endsWith(doubtId(""));
 
 /** The id of the record that users' transactions write for a run. */
 export const commitId = (runId: string): string => `commit:${runId}`;
