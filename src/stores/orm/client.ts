@@ -31,8 +31,8 @@ export function splitAtPlaceholders({ dialect, text, values }: Statement): {
 /** Finds the rows in a driver's result. */
 function rowsOf(orm: string, result: unknown): unknown[] {
   const rows = fieldOf(result, "rows") ?? result;
-  // A MySQL procedure gives a list of results, and the first holds its rows.
-  if (Array.isArray(rows)) return Array.from(Array.isArray(rows[0]) ? rows[0] : rows);
+  if (Array.isArray(rows)) return Array.from(rows);
+  // For a write, mysql2 gives a header in place of rows.
   if (fieldOf(rows, "affectedRows") !== undefined) return [];
   throw unexpectedReply(orm, result);
 }

@@ -53,11 +53,12 @@ export function fromDrizzle<Query>(db: DrizzleLike<NoInfer<Query>>, sql: Drizzle
     "The second argument of fromDrizzle",
     'the `sql` that "drizzle-orm" exports',
   );
-  return ormClient("Drizzle", db, async (statement) => {
+  const client = ormClient("Drizzle", db, async (statement) => {
     const { pieces, values } = splitAtPlaceholders(statement);
     const result = await db.execute(sql(Object.assign(pieces, { raw: pieces }), ...values));
     return statement.dialect === "mysql" ? fieldOf(result, 0) : result;
   });
+  return { ...client, driver: fieldOf(db, "$client") };
 }
 
 /** A `Kysely` instance or one of its transactions. */
@@ -160,8 +161,6 @@ export function fromSequelize(source: SequelizeTransactionLike | SequelizeLike):
     // With `bind`, even an empty one, Sequelize would read the schema's dollar quotes as placeholders.
     const bind = values.length ? values : undefined;
     const options = { bind, transaction, type: "RAW", raw: true, plain: false, nest: false, useMaster: true };
-    const result = await sequelize.query(numbered, options as never);
-    // Only a procedure's rows come without their metadata.
-    return text.startsWith("CALL") ? (result ?? []) : fieldOf(result, 0);
+    return fieldOf(await sequelize.query(numbered, options as never), 0);
   });
 }

@@ -9,6 +9,8 @@ export interface OrmClient {
   readonly orm: string;
   /** The ORM's own object. Two clients with the same source use the same connections. */
   readonly source: object;
+  /** The driver's pool or connection, if the ORM was built on one that the user made, as Drizzle is. */
+  readonly driver?: unknown;
   /**
    * Runs one statement, and gives its rows as objects: none, if it returns none. Placeholders are `$1` and
    * so on for PostgreSQL, and `?` for MySQL. The database's error has its SQLSTATE in `code` on PostgreSQL,

@@ -1,0 +1,108 @@
+import { checkOption } from "../../support/options.js";
+import { describeType, fieldOf, hasMethods } from "../../support/values.js";
+import { isOrmClient, type OrmClient } from "../shared/orm-client.js";
+import { unexpectedReply } from "../shared/replies.js";
+import { sharedConnection } from "../shared/transaction.js";
+import { isContention, isMissingTable, isTransactionInProgress } from "./errors.js";
+import { corePoolOf, sendBeside } from "./own-pool.js";
+
+/** A pool or connection of `mysql2/promise`, or anything else with such a `query`. */
+export interface Mysql2Client {
+  query(text: string, values: string[]): PromiseLike<unknown>;
+}
+
+/** The part of a MySQL client that is used here. */
+export type MysqlClient = Mysql2Client | OrmClient;
+
+/** SQL, and the values of its placeholders. */
+export interface Statement {
+  text: string;
+  values: string[];
+}
+
+/** A client, as the stores use it. */
+export interface Session {
+  /** For error messages. */
+  name: string;
+  /** Runs one statement and gives its rows. */
+  run(statement: Statement): Promise<unknown[]>;
+  /** Runs two statements in one round trip, and gives the second's rows. Only on the stores' own connections. */
+  runBoth?(first: Statement, second: Statement): Promise<unknown[]>;
+}
+
+/** The rows in one of mysql2's results. A write gives a header in their place. */
+function rowsOf(result: unknown): unknown[] {
+  if (Array.isArray(result)) return result;
+  if (typeof fieldOf(result, "affectedRows") === "number") return [];
+  throw unexpectedReply("mysql2", result);
+}
+
+/** Runs statements on the user's own client: a transaction, an ORM or a wrapper. */
+export function sessionOn(client: MysqlClient, option: string): Session {
+  if (isOrmClient(client)) {
+    return { name: client.orm, run: ({ text, values }) => client.runSql("mysql", text, values) };
+  }
+  // Callback-style objects have `promise`, TypeORM's have `getRepository`, and Sequelize has `getDialect`.
+  const isLookAlike = ["promise", "getRepository", "getDialect"].some((name) => hasMethods(client, name));
+  checkOption(
+    hasMethods(client, "query") && !isLookAlike,
+    option,
+    `from mysql2/promise, or adapted by greatwait-receiver/orm, not ${describeType(client)}`,
+  );
+  return {
+    name: "mysql2",
+    async run({ text, values }) {
+      const reply = await client.query(text, values);
+      if (!Array.isArray(reply) || reply.length !== 2) throw unexpectedReply("mysql2", reply);
+      return rowsOf(reply[0]);
+    },
+  };
+}
+
+/** The error for stores whose statements would not commit by themselves. */
+export const joinedTransaction = () =>
+  sharedConnection("Give the stores a mysql2 pool, or an ORM's root object with autocommit on.");
+
+/** Throws if the session is inside a transaction. Outside one, the statement changes nothing. */
+export async function checkNoTransaction(session: Session): Promise<void> {
+  try {
+    await session.run({ text: "SET TRANSACTION READ WRITE", values: [] });
+  } catch (error) {
+    throw isTransactionInProgress(error) ? joinedTransaction() : error;
+  }
+}
+
+/** Adapts the stores' client, or refuses it by name. */
+export function storeSessionOn(client: MysqlClient): Session {
+  const driver = (isOrmClient(client) && client.driver) || client;
+  checkOption(
+    !hasMethods(driver, "beginTransaction"),
+    "client",
+    `a pool, not one connection (${describeType(driver)}): use mysql2's createPool`,
+  );
+
+  const pool = corePoolOf(driver);
+  if (pool) {
+    const send = sendBeside(pool, (error) => isContention(error) || isMissingTable(error));
+    return {
+      name: "mysql2",
+      run: async ({ text, values }) => rowsOf(await send(text, values)),
+      async runBoth(first, second) {
+        const results = await send(`${first.text};\n${second.text}`, [...first.values, ...second.values]);
+        if (!Array.isArray(results) || results.length !== 2) throw unexpectedReply("mysql2", results);
+        return rowsOf(results[1]);
+      },
+    };
+  }
+
+  const session = sessionOn(client, "client");
+  let checked = false;
+  return {
+    name: session.name,
+    async run(statement) {
+      if (!checked) await checkNoTransaction(session);
+      checked = true;
+      return session.run(statement);
+    },
+  };
+}
