@@ -12,6 +12,9 @@ export const deferrable = (ms = 60_000) => ({
   completion: { token, url, deadline: new Date(Date.now() + ms).toISOString() },
 });
 
+/** A value as it comes out of a queue. */
+export const copyOf = (value) => JSON.parse(JSON.stringify(value));
+
 /**
  * Mocks Greatwait's completion endpoint for a whole file, and fails any other request.
  * It gives each of `answers` once (a status, or a function that makes a response), then 204.

@@ -33,7 +33,8 @@ export const summary = ({ status, body }) => `${status} ${JSON.parse(body).code 
 /** A receiver on memory stores. Its handler and store methods are spies, and its events are kept. */
 export function setUp({ handler: work = () => {}, stores: given, ...options } = {}) {
   const stores = given ?? createInMemoryCallbackStores({ now: options.now });
-  const spies = [stores.occurrences, stores.replay].flatMap((store) =>
+  // Spied methods count as a user's own stores, so stores with a `backend` are left as they are.
+  const spies = (stores.backend ? [] : [stores.occurrences, stores.replay]).flatMap((store) =>
     ["claim", "finish", "release"].map((method) => vi.spyOn(store, method)),
   );
   const handler = vi.fn(work);

@@ -44,6 +44,31 @@ api.createCallbackReceiver({ ...base, occurrences: stores.replay });
 // @ts-expect-error A rotation needs its end.
 api.createRotatingCallbackKeyResolver({ keys: { current, next: current } });
 
+// A spread delivery loses its getters, and the types say so.
+api.createCallbackReceiver({
+  ...base,
+  handler(delivery) {
+    const copy = { ...delivery, data: 1 };
+    expectTypeOf(copy.plannedFor).toBeString();
+    // @ts-expect-error The signal is gone.
+    copy.signal;
+    // @ts-expect-error So the copy is no delivery.
+    return copy satisfies api.CallbackDelivery;
+  },
+});
+
+// Strictness by job, queue workers, and looking into the stores.
+api.createCallbackReceiver({
+  ...base,
+  concurrency: 10,
+  strictOnceOnly: ({ scheduleId }) => scheduleId === "sch_1",
+});
+// @ts-expect-error The choice cannot be async.
+api.createCallbackReceiver({ ...base, strictOnceOnly: async () => true });
+const job = await api.runCallbackJob(undefined, ({ signal }) => signal.throwIfAborted(), { stores });
+expectTypeOf(job.outcome).toEqualTypeOf<"succeeded" | "duplicate" | "busy" | "failed">();
+expectTypeOf((await stores.inspect("occ_1")).lease?.since).toEqualTypeOf<Date | undefined>();
+
 // Requests and answers.
 const signed = await signCallback({ key: current, data: { invoice: "7" }, attempt: 2 });
 expectTypeOf(await receive(signed)).toEqualTypeOf<{

@@ -1,11 +1,10 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it, vi } from "vitest";
 import { reportCallbackCompletion } from "../../src/index.js";
-import { deferrable, mockCompletionEndpoint } from "../support/completion.js";
+import { copyOf, deferrable, mockCompletionEndpoint } from "../support/completion.js";
 import { crash, fakeTime, gate, hurry, redelivery, setUp, sign, stall } from "../support/receiver.js";
 
 const endpoint = mockCompletionEndpoint();
-const copyOf = (value) => JSON.parse(JSON.stringify(value));
 
 /** A receiver whose first delivery has been deferred, to `work` if there is any. */
 async function deferred(work, options, fields) {
@@ -175,6 +174,54 @@ it("never answers 200 for a handler that reported failed and returned", async ()
   expect([await deliver(deferrable()), await deliver(deferrable())]).toEqual(
     Array(2).fill("500 handler_failed"),
   );
+});
+
+describe("a report from the handler settles the run", () => {
+  it.each([false, true])(
+    "so after failed, defer(work) does not start (awaited: %s)",
+    async (awaitDeferred) => {
+      const work = vi.fn();
+      const { send, receive } = setUp({
+        async handler(delivery) {
+          delivery.defer(work);
+          await reportCallbackCompletion(delivery.completion, "failed");
+        },
+      });
+      expect(await send({ ...(await sign(deferrable())), awaitDeferred })).toBe("500 handler_failed");
+      await receive.drain();
+      expect(work).not.toHaveBeenCalled();
+      expect(endpoint.statuses()).toEqual(["failed"]);
+    },
+  );
+
+  it("so after succeeded, a throw still gets 200", async () => {
+    const { deliver } = setUp({
+      handler: ({ completion }) => reportCallbackCompletion(completion, "succeeded").then(crash),
+    });
+    expect(await deliver(deferrable())).toBe("200 handled");
+    expect(await deliver()).toBe("200 duplicate_run");
+  });
+
+  it("so after succeeded, Greatwait is never told failed", async () => {
+    const { delivery } = await deferred();
+    await reportCallbackCompletion(delivery.completion, "succeeded");
+    await reportCallbackCompletion(delivery.completion, "failed");
+    expect(endpoint.statuses()).toEqual(["succeeded", "succeeded"]);
+  });
+
+  it("but work that finishes after a failure is still recorded", async () => {
+    const { delivery, deliver } = await deferred();
+    await reportCallbackCompletion(delivery.completion, "failed");
+    await reportCallbackCompletion(delivery.completion, "succeeded");
+    expect(await deliver()).toBe("200 duplicate_run");
+  });
+});
+
+it("awaits defer(work) if the host's waitUntil throws", async () => {
+  const work = vi.fn();
+  const { send } = setUp({ handler: (delivery) => delivery.defer(work) });
+  expect(await send({ ...(await sign(deferrable())), waitUntil: crash })).toBe("200 handled");
+  expect(work).toHaveBeenCalledOnce();
 });
 
 describe("defer throws", () => {

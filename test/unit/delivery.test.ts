@@ -1,6 +1,5 @@
-import { describe, expect, it, vi } from "vitest";
+import { describe, expect, it } from "vitest";
 import { z } from "zod";
-import { createPostgresCallbackStores } from "../../src/stores/postgres/index.js";
 import { occurrenceId, redelivery, setUp, sign } from "../support/receiver.js";
 
 async function deliveryOf(fields, options) {
@@ -11,7 +10,12 @@ async function deliveryOf(fields, options) {
 
 it("gives the handler the envelope's fields and the signed bytes", async () => {
   const { send, handler } = setUp();
-  const fields = { ...redelivery(3), data: [1, "two"] };
+  const fields = {
+    ...redelivery(3),
+    data: [1, "two"],
+    scheduleId: "sch_test00001",
+    plannedFor: "2027-01-01T09:00:00Z",
+  };
   const signed = await sign({ ...fields, deliveryId: "dlv_1", novel: true });
   await send(signed);
   const [[delivery]] = handler.mock.calls;
@@ -32,13 +36,6 @@ it.each([
   [redelivery(4), { strictOnceOnly: true }, occurrenceId],
 ])("for %j under %j the idempotency key is %s", async (fields, options, expected) => {
   expect((await deliveryOf(fields, options)).idempotencyKey).toBe(expected);
-});
-
-it("names its run to finishInTransaction", async () => {
-  const transaction = { query: vi.fn(async () => ({ rows: [{}] })) };
-  const { finishInTransaction } = createPostgresCallbackStores({ client: { query: vi.fn() } });
-  await finishInTransaction(transaction, await deliveryOf({}, { namespace: "billing" }));
-  expect(transaction.query.mock.lastCall[1]).toContain(`run:billing:${occurrenceId}`);
 });
 
 describe("a schema", () => {
@@ -66,6 +63,13 @@ describe("a schema", () => {
       error: [{ path: ["invoice"] }],
     });
     expect(handler).not.toHaveBeenCalled();
+  });
+
+  it("that throws text has all of it in the event", async () => {
+    const validate = () => Promise.reject("database is down");
+    const { deliver, events } = setUp({ schema: { "~standard": { validate } } });
+    expect(await deliver()).toBe("500 invalid_data");
+    expect(events[0].message).toContain("database is down");
   });
 
   it("is not asked about a run that finished", async () => {

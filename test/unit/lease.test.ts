@@ -1,6 +1,8 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { createInMemoryCallbackStores } from "../../src/index.js";
+import { createDatabase } from "../support/backend.js";
 import { deferrable, mockCompletionEndpoint } from "../support/completion.js";
-import { crash, fakeTime, gate, hurry, setUp, stall, startRun } from "../support/receiver.js";
+import { crash, fakeTime, gate, hurry, setUp, sign, stall, startRun } from "../support/receiver.js";
 
 const endpoint = mockCompletionEndpoint();
 
@@ -89,11 +91,106 @@ it("works where timers are plain numbers, as on the web", async () => {
 it("has no timer that keeps the process alive", async () => {
   const timers = vi.spyOn(globalThis, "setTimeout");
   onTestFinished(() => timers.mockRestore());
-  const run = await startRun(setUp({ leaseMs: 3 * 12_345 }));
-  const renewal = timers.mock.calls.findIndex(([, delay]) => delay === 12_345);
+  const run = await startRun(setUp({ leaseMs: 3_000_000 }));
+  const renewal = timers.mock.calls.findIndex(([, delay]) => delay > 800_000);
   expect(timers.mock.results[renewal].value.hasRef()).toBe(false);
   run.open();
   await run.answer;
+});
+
+it("survives a store that is away for 12 s of a 35 s handler", async () => {
+  const run = await running();
+  const { signal } = run.delivery;
+  await run.advance(9000);
+  run.renew.mockImplementation(crash);
+  await run.advance(12_000);
+  run.renew.mockReset();
+  await run.advance(14_000);
+  run.open();
+  expect(await run.answer).toBe("200 handled");
+  expect(signal.aborted).toBe(false);
+  expect(run.codes()).toEqual(["renew_failed", "handled"]);
+});
+
+it("is lost on time although a stalled renewal has a longer timeout", async () => {
+  const run = await running({ leaseMs: 900 });
+  run.renew.mockImplementation(stall);
+  await run.advance(899);
+  expect(run.delivery.signal.aborted).toBe(false);
+  await run.advance(1);
+  expect(run.delivery.signal.aborted).toBe(true);
+});
+
+it.each([1, "OK", undefined])("is not extended by a renewal that gives %j", async (result) => {
+  const run = await running();
+  run.renew.mockReturnValue(result);
+  await run.advance(30_000);
+  expect(run.codes()).toEqual(["renew_failed", "lease_lost"]);
+});
+
+describe("starts when the claim is sent", () => {
+  function withSlowClaim(delayMs, options) {
+    fakeTime();
+    const stores = createInMemoryCallbackStores();
+    const { claim } = stores.occurrences;
+    const receiver = setUp({ stores, leaseMs: 1000, ...options });
+    stores.occurrences.claim.mockImplementationOnce(async (asked) => {
+      const answer = claim(asked);
+      await new Promise((resolve) => setTimeout(resolve, delayMs));
+      return answer;
+    });
+    return receiver;
+  }
+
+  it("so work does not start after a reply that took the whole lease", async () => {
+    const { deliver, handler } = withSlowClaim(1000);
+    expect(await hurry(deliver())).toBe("503 store_unavailable");
+    expect(handler).not.toHaveBeenCalled();
+    expect(await deliver()).toBe("200 handled");
+  });
+
+  it("so it is renewed at once after a reply that took most of it", async () => {
+    const receiver = withSlowClaim(900);
+    await hurry(startRun(receiver));
+    await vi.advanceTimersByTimeAsync(200);
+    expect(await receiver.deliver()).toBe("503 in_progress");
+  });
+});
+
+describe("with handlers that block the event loop", () => {
+  function block(ms) {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+  }
+
+  it.each([false, true])("defer(work) runs if nobody took over (awaited: %s)", async (awaitDeferred) => {
+    const work = vi.fn();
+    const { send, receive, codes } = setUp({
+      leaseMs: 500,
+      handler(delivery) {
+        block(600);
+        delivery.defer(work);
+      },
+    });
+    await send({ ...(await sign(deferrable())), awaitDeferred });
+    await receive.drain();
+    expect(work).toHaveBeenCalledOnce();
+    expect(codes()).not.toContain("lease_lost");
+  });
+
+  it("each finish is sent before the next handler starts", async () => {
+    const stores = createDatabase().connect();
+    const finishesAtStart = [];
+    const { send } = setUp({
+      stores,
+      handler() {
+        finishesAtStart.push(stores.operations().filter((operation) => operation === "finish").length);
+        block(30);
+      },
+    });
+    const burst = await Promise.all([0, 1, 2, 3, 4].map((index) => sign({ occurrenceId: `occ_${index}` })));
+    await Promise.all(burst.map(send));
+    expect(finishesAtStart).toEqual([0, 1, 2, 3, 4]);
+  });
 });
 
 describe("when worker A has lost it", () => {
@@ -184,9 +281,13 @@ describe("at maxRunMs", () => {
     expect([run.delivery.signal.reason.code, run.codes()]).toEqual(["run_timed_out", ["run_timed_out"]]);
   });
 
-  it("nothing happens under strictOnceOnly", async () => {
+  it("a strict run keeps its lease, and raises one event after 15 minutes", async () => {
     const run = await running({ strictOnceOnly: true, leaseMs: 600_000 });
+    await run.advance(15 * 60_000 - 1);
+    expect(run.codes()).toEqual([]);
     await run.advance(3_600_000);
-    expect([run.delivery.signal.aborted, await run.deliver()]).toEqual([false, "503 in_progress"]);
+    expect(run.codes()).toEqual(["run_stuck"]);
+    expect(run.delivery.signal.aborted).toBe(false);
+    expect(await run.deliver()).toBe("503 in_progress");
   });
 });

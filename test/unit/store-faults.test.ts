@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { describe, expect, it, vi } from "vitest";
 import { createInMemoryCallbackStores } from "../../src/index.js";
 import { crash, fakeTime, gate, hurry, setUp, sign, stall } from "../support/receiver.js";
@@ -109,6 +110,34 @@ it.each([
   if (found) stores.occurrences.claim.mockReturnValue(found);
   expect(await deliver()).toBe(answer);
   expect(written).toHaveBeenCalledTimes(found ? 1 : 2);
+});
+
+it("answers a known duplicate within storeTimeoutMs although the replay store stalls", async () => {
+  const advance = fakeTime();
+  const { deliver, stores, codes } = setUp();
+  await deliver();
+  const { work, started } = gate();
+  stores.replay.finish.mockImplementation(work);
+  deliver();
+  await started;
+  await advance(5000);
+  expect(codes()).toEqual(["handled", "finish_failed", "duplicate_run"]);
+});
+
+it("runs nothing and gives no 200 for any result of a claim but the three words", async () => {
+  const odd = fc.oneof(
+    fc.anything(),
+    fc.constantFrom("Claimed", "finished ", ["finished"], new String("claimed")),
+  );
+  const property = fc.asyncProperty(odd, fc.boolean(), fc.boolean(), async (result, thrown, ofRun) => {
+    fc.pre(thrown || !["claimed", "busy", "finished"].includes(result));
+    const { deliver, stores, handler } = setUp();
+    const give = async () => (thrown ? Promise.reject(result) : result);
+    stores[ofRun ? "occurrences" : "replay"].claim.mockImplementation(give);
+    expect(await deliver()).toBe("503 store_unavailable");
+    expect(handler).not.toHaveBeenCalled();
+  });
+  await fc.assert(property, { seed: 11, numRuns: 300 });
 });
 
 it("gives a failed claim a moment to be released before the 503", async () => {
