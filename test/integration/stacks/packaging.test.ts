@@ -12,7 +12,7 @@ import { NODE, pack, run, scratchFolder, tool, typeErrors, write } from "./suppo
 const scratch = scratchFolder(tmpdir());
 const project = join(scratch, "project");
 
-const { name, exports } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+const { name, exports, peerDependencies = {} } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
 const ENTRIES = Object.keys(exports)
   .filter((path) => !path.endsWith(".json"))
   .map((path) => name + path.slice(1));
@@ -52,6 +52,37 @@ async function install(folder, ...args) {
 }
 const resultOf = async (...command) => JSON.parse(await run(...command));
 
+/** What an entry may load, where that is not just the folder of its name under src/stores. */
+const OWN = {
+  [name]: { folders: ["stores/memory"] },
+  dynamodb: { folders: ["stores/dynamodb"], packages: ["@aws-sdk/client-dynamodb"] },
+  stores: { folders: ["stores/record"] },
+  testing: { folders: ["testing"] },
+};
+
+/** Follows an installed entry's imports. Gives the subpaths' source folders and the packages that it reaches. */
+async function reachedFrom(entry, form) {
+  const installed = join(project, "node_modules", name);
+  const { metafile } = await build({
+    absWorkingDir: installed,
+    entryPoints: [exports[`.${entry.slice(name.length)}`][form]],
+    bundle: true,
+    write: false,
+    metafile: true,
+    format: "esm",
+    packages: "external",
+    logLevel: "error",
+  });
+  // The build puts a comment with the source's path above each piece of code.
+  const code = Object.keys(metafile.inputs).map((file) => readFileSync(join(installed, file), "utf8"));
+  const folders = code.join("\n").match(/(?<=^\/\/ src\/)(stores\/(?!shared)\w+|testing|cli)/gm);
+  const imports = Object.values(metafile.inputs).flatMap((input) => input.imports);
+  const packages = imports
+    .filter(({ external, path }) => external && path !== "<runtime>")
+    .map(({ path }) => path);
+  return { folders: [...new Set(folders)], packages: [...new Set(packages)] };
+}
+
 describe("the tarball", () => {
   beforeAll(async () => {
     await install(project, "--offline", await pack(scratch));
@@ -89,6 +120,15 @@ describe("the tarball", () => {
     expect(await typeErrors(project, files, { module, moduleResolution, skipLibCheck: false })).toEqual([]);
   });
 
+  describe.each(["import", "require"])("with %s", (form) => {
+    test.each(ENTRIES)("%s loads no other subpath's code or peer", async (entry) => {
+      const own = OWN[basename(entry)] ?? { folders: [`stores/${basename(entry)}`] };
+      const { folders, packages } = await reachedFrom(entry, form);
+      expect(folders).toEqual(own.folders);
+      expect(packages).toEqual(own.packages ?? []);
+    });
+  });
+
   test("bundles for an edge runtime, with no Node import", async () => {
     const { warnings } = await build({
       entryPoints: [join(project, "esm.mjs")],
@@ -96,6 +136,7 @@ describe("the tarball", () => {
       bundle: true,
       format: "esm",
       platform: "browser",
+      external: Object.keys(peerDependencies),
       conditions: ["edge-light", "workerd", "worker"],
     });
     expect(warnings).toEqual([]);

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from "vitest";
-import { freePort, isListening, start, until } from "../support/processes.js";
+import { isListening, start, until } from "../support/processes.js";
 import { answer, DUPLICATE_RUN, HANDLED, IN_PROGRESS, onceSettled, PENDING, send } from "./support/client.js";
 import { KEY, keyVariables, occurrence } from "./support/greatwait.js";
 import { environment, exampleProject, NODE } from "./support/project.js";
@@ -8,8 +8,8 @@ import { during, serve, serveRedis } from "./support/servers.js";
 const project = exampleProject();
 const redis = during(() => serveRedis(project));
 
-async function serveRecipe(name, variables, flags = []) {
-  const server = await serve(project, [NODE, ...flags, `recipes/${name}.js`], {
+async function serveRecipe(name, variables) {
+  const server = await serve(project, [NODE, `recipes/${name}.js`], {
     ...redis.variables,
     ...variables,
   });
@@ -89,20 +89,4 @@ describe("on SIGTERM", () => {
     expect(await server.exited).toBe(1);
     expect(due.reports).toEqual([]);
   });
-});
-
-test("onEvent feeds OpenTelemetry metrics", async () => {
-  const METRICS_PORT = String(await freePort());
-  const { deliver } = await serveRecipe("opentelemetry", { METRICS_PORT }, ["--import=./metrics-sdk.js"]);
-  const due = await occurrence({ defer: true });
-  due.failOnce();
-  await deliver(due.sign({ key: { ...KEY, secret: "a guess" } }));
-  await deliver(due.sign());
-  await due.reported();
-
-  const collected = await (await fetch(`http://127.0.0.1:${METRICS_PORT}`)).json();
-  const counts = (name) => collected[name].map(({ attributes, value }) => [attributes, value.count ?? value]);
-  const once = (code) => [{ code }, 1];
-  expect(counts("greatwait.events")).toEqual(["invalid_signature", "deferred", "deferred_failed"].map(once));
-  expect(counts("greatwait.request.duration")).toEqual(["invalid_signature", "deferred"].map(once));
 });

@@ -50,6 +50,7 @@ export async function occurrence(data = {}) {
 
   return {
     occurrenceId,
+    token,
     runs,
     reports,
     /** A new delivery of this occurrence. */
