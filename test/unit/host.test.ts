@@ -83,6 +83,11 @@ describe.each(ADAPTERS)("the $name adapter", ({ create, send }) => {
     expect(found).not.toHaveBeenCalled();
   });
 
+  it("awaits deferred work if the host's waitUntil throws", async () => {
+    vi.stubGlobal("Netlify", { context: { waitUntil: crash } });
+    expect(await answerToDeferred()).toBe(AWAITED);
+  });
+
   it("lets awaitDeferred override the host either way", async () => {
     expect(await answerToDeferred({ awaitDeferred: true, waitUntil() {} })).toBe(AWAITED);
     vi.stubEnv("K_SERVICE", "always-on");

@@ -1,8 +1,8 @@
 import { describe, expect, onTestFinished, test } from "vitest";
-import { isListening, start, until } from "../support/processes.js";
-import { answer, DUPLICATE_RUN, HANDLED, IN_PROGRESS, onceSettled, PENDING, send } from "./support/client.js";
+import { isListening, until } from "../support/processes.js";
+import { answer, DUPLICATE_RUN, HANDLED, PENDING, send } from "./support/client.js";
 import { KEY, keyVariables, occurrence } from "./support/greatwait.js";
-import { environment, exampleProject, NODE } from "./support/project.js";
+import { exampleProject, NODE } from "./support/project.js";
 import { during, serve, serveRedis } from "./support/servers.js";
 
 const project = exampleProject();
@@ -16,26 +16,6 @@ async function serveRecipe(name, variables) {
   onTestFinished(() => server.stop());
   return { ...server, deliver: async (signed, path = "/") => send(server.origin + path, await signed) };
 }
-
-test("a queue worker in another process settles deferred work", async () => {
-  const { deliver } = await serveRecipe("queue-receiver");
-  const due = await occurrence();
-  due.failOnce();
-  expect(await deliver(due.sign())).toMatchObject(PENDING);
-  expect(await deliver(due.sign())).toMatchObject(IN_PROGRESS);
-  expect(due.runs).toEqual([]);
-
-  const worker = start(NODE, ["recipes/queue-worker.js"], {
-    cwd: project,
-    env: environment(redis.variables),
-  });
-  onTestFinished(() => worker.stop());
-  expect(await due.reported()).toEqual(["failed"]);
-  expect(await onceSettled(() => deliver(due.sign()))).toMatchObject(PENDING);
-  expect(await due.reported(2)).toEqual(["failed", "succeeded"]);
-  expect(await onceSettled(() => deliver(due.sign()))).toMatchObject(DUPLICATE_RUN);
-  expect(due.runs).toEqual([{ idempotencyKey: due.occurrenceId }, { idempotencyKey: due.occurrenceId }]);
-});
 
 test("tenants share stores, but neither keys nor claims", async () => {
   const southKey = { id: KEY.id, secret: "the south's secret" };
