@@ -1,6 +1,8 @@
-// Answers 202 and leaves the work to queue-worker.js. A Redis list stands for your own queue.
+// Answers 202 and leaves the work to queue-worker.js, through BullMQ.
 import { createServer } from "node:http";
+import { Queue } from "bullmq";
 import {
+  callbackKeysFromEnv,
   createCallbackReceiver,
   createNodeCallbackMiddleware,
   createRotatingCallbackKeyResolver,
@@ -8,26 +10,29 @@ import {
 import { createRedisCallbackStores } from "greatwait-receiver/redis";
 import { Redis } from "ioredis";
 
-const { env } = process;
-const keys = {
-  current: { id: env.GREATWAIT_ENDPOINT_KEY_ID, secret: env.GREATWAIT_ENDPOINT_SECRET },
-  next: {
-    id: env.GREATWAIT_ENDPOINT_NEXT_KEY_ID,
-    secret: env.GREATWAIT_ENDPOINT_NEXT_SECRET,
-    overlapEndsAt: env.GREATWAIT_ENDPOINT_OVERLAP_ENDS_AT,
+const client = new Redis(process.env.REDIS_URL ?? "redis://localhost");
+const queue = new Queue("callbacks", {
+  connection: client,
+  defaultJobOptions: {
+    // Safe, since runCallbackJob rejects only if nothing ran.
+    attempts: 3,
+    backoff: { type: "exponential", delay: 1000 },
+    // A job holds the completion's secret token, so none is kept.
+    removeOnComplete: true,
+    removeOnFail: true,
   },
-};
-// The worker uses the same stores. Redis needs persistence and `maxmemory-policy noeviction`.
-const client = new Redis(env.REDIS_URL ?? "redis://localhost", { lazyConnect: true });
+});
+
 const receive = createCallbackReceiver({
   ...createRedisCallbackStores({ client }),
-  resolveKey: createRotatingCallbackKeyResolver({ keys }),
-  handler: async ({ data, idempotencyKey, completion, defer }) => {
+  resolveKey: createRotatingCallbackKeyResolver({ keys: callbackKeysFromEnv(process.env) }),
+  async handler({ defer, data, completion, deliveryId }) {
     defer();
-    // The completion holds a secret token: keep jobs out of logs.
-    await client.lpush("jobs", JSON.stringify({ data, idempotencyKey, completion }));
+    // Each of Greatwait's retries has a new deliveryId, and needs a job of its own to report on it. Under
+    // idempotencyKey BullMQ would drop them for as long as it kept the first, and it refuses that key's colon.
+    await queue.add("work", { data, completion }, { jobId: deliveryId });
   },
   onEvent: console.log,
 });
 
-createServer(createNodeCallbackMiddleware(receive)).listen(env.PORT ?? 3000);
+createServer(createNodeCallbackMiddleware(receive)).listen(process.env.PORT ?? 3000);

@@ -1,24 +1,29 @@
-// Does the jobs of queue-receiver.js, and tells Greatwait how each one ended.
-import { reportCallbackCompletion } from "greatwait-receiver";
+// Does the jobs of queue-receiver.js. However often one is queued, retried or stalled, finished work is not repeated.
+import { Worker } from "bullmq";
+import { runCallbackJob } from "greatwait-receiver";
 import { createRedisCallbackStores } from "greatwait-receiver/redis";
 import { Redis } from "ioredis";
 import { work } from "../work.js";
 
-const client = new Redis(process.env.REDIS_URL ?? "redis://localhost");
+// BullMQ's workers require this setting.
+const client = new Redis(process.env.REDIS_URL ?? "redis://localhost", { maxRetriesPerRequest: null });
+// The same stores as the receiver's.
 const stores = createRedisCallbackStores({ client });
 
-while (true) {
-  const popped = await client.brpop("jobs", 0);
-  if (!popped) continue;
-  const { completion, ...job } = JSON.parse(popped[1]);
-  let succeeded = false;
-  try {
-    // A job can be queued twice, so the work must pass job.idempotencyKey to whatever it changes.
-    await work(job);
-    succeeded = true;
-  } catch (error) {
-    console.error(error);
-  }
-  const status = succeeded ? "succeeded" : "failed";
-  await reportCallbackCompletion(completion, status, { stores, onEvent: console.error }).catch(console.error);
-}
+const worker = new Worker(
+  "callbacks",
+  async ({ data: { data, completion } }) => {
+    // A throw in the work is reported as failed, and the retry is Greatwait's.
+    await runCallbackJob(completion, ({ idempotencyKey }) => work({ data, idempotencyKey }), {
+      stores,
+      onEvent: console.log,
+    });
+  },
+  { connection: client, concurrency: 10 },
+);
+worker.on("error", console.error);
+
+process.once("SIGTERM", async () => {
+  await worker.close();
+  await client.quit();
+});
