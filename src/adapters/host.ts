@@ -77,11 +77,12 @@ export function createHostLookup(
   if (givenWaitUntil !== undefined) checkFunctions({ waitUntil: givenWaitUntil });
   if (awaitDeferred !== undefined) checkBoolean(awaitDeferred, "awaitDeferred");
 
-  // Read once, since reading variables is slow, and no sooner than needed, since a build may load the module.
+  // Kept from the first request that needs it, since reading variables is slow.
   let freezes: boolean | undefined;
   return (...hostArguments) => {
     const waitUntil = givenWaitUntil ?? findWaitUntil(hostArguments);
+    if (waitUntil || awaitDeferred !== undefined) return { waitUntil, awaitDeferred };
     freezes ??= hostFreezes();
-    return { waitUntil, awaitDeferred: awaitDeferred ?? (freezes && !waitUntil) };
+    return { awaitDeferred: freezes };
   };
 }

@@ -10,7 +10,6 @@ export interface NodeCallbackRequest {
   rawBody?: unknown;
   /** Where `express.raw()` leaves the bytes. */
   body?: unknown;
-  httpVersionMajor?: number;
   complete?: boolean;
   aborted?: boolean;
   destroyed?: boolean;

@@ -54,7 +54,7 @@ export function openWebBody(request: BodyHolder): WebBody {
   const { headers } = request;
   const { reader, used } = takeReader(request);
   const declaredSize = Number(headers?.get("content-length") ?? NaN);
-  const announced = declaredSize > 0 || headers?.get("transfer-encoding");
+  const hasBody = declaredSize > 0 || Boolean(headers?.get("transfer-encoding"));
   let over = !reader;
 
   /** The next chunk, or `undefined` at the end. */
@@ -74,7 +74,7 @@ export function openWebBody(request: BodyHolder): WebBody {
    * fails with no reason, or stays silent.
    */
   async function firstChunk(): Promise<Uint8Array | undefined> {
-    if (!announced) return nextChunk();
+    if (!hasBody) return nextChunk();
     const chunk = await waitSeconds(FIRST_CHUNK_SECONDS, nextChunk()).catch((error) => {
       if (hasReason(error)) throw error;
     });
@@ -84,7 +84,11 @@ export function openWebBody(request: BodyHolder): WebBody {
 
   async function discardChunks(): Promise<void> {
     let discarded = 0;
-    while (!over && discarded < DISCARD_BYTES) discarded += (await nextChunk())?.length ?? DISCARD_BYTES;
+    while (discarded < DISCARD_BYTES) {
+      const chunk = await nextChunk();
+      if (!ArrayBuffer.isView(chunk)) return;
+      discarded += chunk.byteLength;
+    }
   }
 
   return {
@@ -92,10 +96,11 @@ export function openWebBody(request: BodyHolder): WebBody {
       if (used) throw bodyAlreadyRead();
       checkSize(declaredSize, limit);
       const collector = createCollector(limit);
-      for (let chunk = await firstChunk(); chunk !== undefined; chunk = await nextChunk())
+      for (let chunk = await firstChunk(); chunk !== undefined; chunk = await nextChunk()) {
         collector.add(chunk);
+      }
 
-      // Other frameworks serialize the parser's result again, which shows in its length.
+      // Some frameworks serialize a parser's result again, which shows in the length.
       const bytes = collector.bytes();
       if (declaredSize > 0 && bytes.length !== declaredSize && !headers?.get("content-encoding")) {
         throw bodyAlreadyRead();

@@ -10,19 +10,30 @@ test("bun:sqlite passes the store checks", async () => {
 });
 
 test.each([
-  [
-    "keeps the record when the handler throws after the commit",
-    "crashAfterCommit",
-    "crashed",
-    ["duplicate_run"],
-  ],
-  ["rolls back with the effect", "crashBeforeCommit", "crashed", ["handled"]],
-  ["rolls back a second transaction for the same run", "commitTwice", "run_already_finished", []],
-  ["records nothing outside a transaction", "noTransaction", "invalid_transaction", ["handled"]],
-])("finishInTransaction %s", async (_, action, error, retries) => {
-  expect(await inBun(action)).toEqual({
-    codes: ["handler_failed", ...retries],
-    errors: [error],
-    payments: 1,
-  });
+  {
+    what: "counts a commit though the handler then throws",
+    action: "crashAfterCommit",
+    codes: ["handled", "duplicate_run"],
+    error: "crashed",
+  },
+  {
+    what: "rolls back with the effect",
+    action: "crashBeforeCommit",
+    codes: ["handler_failed", "handled"],
+    error: "crashed",
+  },
+  {
+    what: "rolls back a second transaction for the same run",
+    action: "commitTwice",
+    codes: ["duplicate_run"],
+    error: "run_already_finished",
+  },
+  {
+    what: "records nothing outside a transaction",
+    action: "noTransaction",
+    codes: ["handler_failed", "handled"],
+    error: "invalid_transaction",
+  },
+])("finishInTransaction $what", async ({ action, codes, error }) => {
+  expect(await inBun(action)).toEqual({ codes, errors: [error], payments: 1 });
 });
