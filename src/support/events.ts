@@ -22,7 +22,7 @@ export interface CallbackEvent {
   /** On `in_progress`: the host and process that hold the run, and since when, if the store can tell. */
   holder?: string;
   since?: Date;
-  /** Exactly what was thrown. */
+  /** Exactly what was thrown. It is not enumerable, so loggers and JSON pass it over. */
   error?: unknown;
   /** The same as plain data for a JSON log, with the request's secret and token blanked out. */
   cause?: CallbackEventCause;
@@ -64,6 +64,7 @@ export class Events {
     event.cause = describeCause(event.error, this.#secrets);
     if (event.cause.message.startsWith(event.message)) event.message = event.cause.message;
     else if (event.cause.message) event.message += ` Cause: ${event.cause.message}`;
-    return event;
+    // A logger would print the error's own fields, and an HTTP client's error holds what it sent.
+    return Object.defineProperty(event, "error", { enumerable: false });
   }
 }
