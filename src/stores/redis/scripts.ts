@@ -65,6 +65,13 @@ local function isObsolete(record)
   return expiryOf(record) <= now and not isHeldRun(record)
 end
 
+-- Turning a number into text is costly, and the records of a batch mostly have the same times.
+local known = { [0] = '0' }
+local function digits(number)
+  known[number] = known[number] or string.format('%d', number)
+  return known[number]
+end
+
 -- Writes are gathered, so that a batch costs one command of each kind.
 local toSet, toDelete, toIndex, toUnindex = {}, {}, {}, {}
 
@@ -73,7 +80,7 @@ local function addToIndex(record)
   if score >= ${FOREVER_MS} then
     table.insert(toUnindex, ids[record.at])
   else
-    table.insert(toIndex, string.format('%d', score))
+    table.insert(toIndex, digits(score))
     table.insert(toIndex, ids[record.at])
   end
 end
@@ -176,8 +183,8 @@ local function save(record)
     return
   end
   table.insert(toSet, KEYS[record.at])
-  table.insert(toSet, string.format('%d %d %d %d ', record.automatic and 1 or 0, record.redelivery,
-    record.retainUntil, record.leaseUntil) .. (record.owner or ''))
+  table.insert(toSet, (record.automatic and '1 ' or '0 ') .. digits(record.redelivery) .. ' ' ..
+    digits(record.retainUntil) .. ' ' .. digits(record.leaseUntil) .. ' ' .. (record.owner or ''))
   addToIndex(record)
 end
 
