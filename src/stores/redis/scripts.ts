@@ -75,19 +75,27 @@ end
 -- Writes are gathered, so that a batch costs one command of each kind.
 local toSet, toDelete, toIndex, toUnindex = {}, {}, {}, {}
 
-local function addToIndex(record)
-  local score = isHeldRun(record) and -record.leaseUntil or expiryOf(record)
+local function setText(at, text)
+  toSet[#toSet + 1] = KEYS[at]
+  toSet[#toSet + 1] = text
+end
+
+local function setScore(at, score)
   if score >= ${FOREVER_MS} then
-    table.insert(toUnindex, ids[record.at])
+    toUnindex[#toUnindex + 1] = ids[at]
   else
-    table.insert(toIndex, digits(score))
-    table.insert(toIndex, ids[record.at])
+    toIndex[#toIndex + 1] = digits(score)
+    toIndex[#toIndex + 1] = ids[at]
   end
 end
 
+local function addToIndex(record)
+  setScore(record.at, isHeldRun(record) and -record.leaseUntil or expiryOf(record))
+end
+
 local function delete(record)
-  table.insert(toDelete, KEYS[record.at])
-  table.insert(toUnindex, ids[record.at])
+  toDelete[#toDelete + 1] = KEYS[record.at]
+  toUnindex[#toUnindex + 1] = ids[record.at]
 end
 
 -- With no index at hand, its changes go into the result for the client to make.
@@ -167,8 +175,33 @@ local function applyPair(operation, delivery, run, owner, ms, attempt, strict)
 end
 `;
 
+/** What the rules come to for the two pairs of an ordinary callback. Skipping the rest halves their cost. */
+const SHORTCUTS = `
+local function claimIfNew(run, delivery, owner, leaseMs)
+  if texts[run] or texts[delivery] then return nil end
+  setText(run, '0 0 0 ' .. digits(now + leaseMs) .. ' ' .. owner)
+  setScore(run, -(now + leaseMs))
+  setText(delivery, '0 0 0 ' .. digits(now + ${REPLAY_WINDOW_MS}) .. ' ' .. owner)
+  setScore(delivery, now + ${REPLAY_WINDOW_MS})
+  return 'claimed'
+end
+
+local function holdsOnlyLeaseOf(at, owner)
+  return texts[at] and string.match(texts[at], '^0 0 0 %d+ (.*)$') == owner
+end
+
+-- The delivery's score is left a little early, which a sweep allows for.
+local function finishIfFirst(run, delivery, owner, retainMs)
+  if not holdsOnlyLeaseOf(run, owner) or not holdsOnlyLeaseOf(delivery, owner) then return nil end
+  setText(run, '1 0 ' .. digits(now + retainMs) .. ' 0 ')
+  setScore(run, now + retainMs)
+  setText(delivery, '1 0 ' .. digits(now + ${REPLAY_WINDOW_MS}) .. ' 0 ')
+  return 'done'
+end
+`;
+
 /** Applies `request.calls`: either all claims, or none. Each takes the next record, and a pair the next two. */
-export const APPLY = `${START}${RECORDS}${RULES}
+export const APPLY = `${START}${RECORDS}${RULES}${SHORTCUTS}
 local function evictingPolicy()
   local info = redis.pcall('INFO', 'memory')
   if type(info) ~= 'string' or string.find(info, '\\nmaxmemory:0\\r', 1, true) then return nil end
@@ -182,8 +215,7 @@ local function save(record)
     if texts[record.at] then delete(record) end
     return
   end
-  table.insert(toSet, KEYS[record.at])
-  table.insert(toSet, (record.automatic and '1 ' or '0 ') .. digits(record.redelivery) .. ' ' ..
+  setText(record.at, (record.automatic and '1 ' or '0 ') .. digits(record.redelivery) .. ' ' ..
     digits(record.retainUntil) .. ' ' .. digits(record.leaseUntil) .. ' ' .. (record.owner or ''))
   addToIndex(record)
 end
@@ -214,7 +246,10 @@ if request.calls[1][1] ~= 'claim' then allowWritesWhenFull() end
 local answers, at = {}, 1
 for position, call in ipairs(request.calls) do
   local operation, owner, ms, attempt, strict, isPair = unpack(call)
-  answers[position] = apply(at, operation, owner, ms, attempt, strict, isPair)
+  local answer
+  if isPair and operation == 'claim' then answer = claimIfNew(at, at + 1, owner, ms) end
+  if isPair and operation == 'finish' and attempt == 0 then answer = finishIfFirst(at, at + 1, owner, ms) end
+  answers[position] = answer or apply(at, operation, owner, ms, attempt, strict, isPair)
   at = at + (isPair and 2 or 1)
 end
 local sweepIsDue = request.checkIndex and redis.call('ZCOUNT', index, -oldestLease, now) > 0
@@ -227,7 +262,7 @@ allowWritesWhenFull()
 for at, id in ipairs(ids) do
   local record = load(at)
   if not record then
-    table.insert(toUnindex, id)
+    toUnindex[#toUnindex + 1] = id
   elseif isObsolete(record) then
     delete(record)
   else

@@ -66,6 +66,21 @@ describe.each([
     expect(await stores.inspect("occ_old")).toMatchObject({ state: "finished" });
   });
 
+  it("lists a callback while it runs, and then indexes its records by their expiry", async () => {
+    const { client, stores, keyOf } = await open();
+    let running = [];
+    const { deliver } = receiverOn(stores, {
+      async handler() {
+        running = await client.zrangebyscore(keyOf("index"), "-inf", -Date.now());
+      },
+    });
+    await deliver("occ_a", { deliveryId: "dlv_a" });
+    expect(running).toEqual(["run:occ_a"]);
+
+    const expiring = await client.zrangebyscore(keyOf("index"), Date.now(), "+inf");
+    expect(expiring).toEqual(["delivery:dlv_a", "run:occ_a"]);
+  });
+
   it("deletes what has expired, and nothing else", async () => {
     const { client, stores, keyOf, storedIds, withTraffic } = await open();
     const { occurrences, replay } = stores;
