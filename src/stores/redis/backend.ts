@@ -7,14 +7,14 @@ import type { Connection } from "./client.js";
 import { hasErrorCode } from "./evaluate.js";
 import { heldRuns } from "./held-runs.js";
 import { keyspaceOn } from "./keyspace.js";
-import { replyTo } from "./results.js";
+import { idsIn, replyTo } from "./results.js";
 import { APPLY } from "./scripts.js";
 import { sweeperOn } from "./sweeper.js";
 
 // Small enough that in a burst Redis works on one batch while this process works on another.
 const MAX_CALLS = 32;
 
-/** How long a look at one server's eviction policy and index stands for. */
+/** How long a look at one server's eviction policy stands for. */
 const CHECK_EVERY_MS = 100;
 
 const NOT_A_RECORD = "A Redis key under the stores' prefix holds something other than a record.";
@@ -35,7 +35,7 @@ export function redisBackend(
   { keyPrefix, allowEviction }: { keyPrefix: string; allowEviction: boolean },
 ): Required<Backend> {
   const keyspace = keyspaceOn(connection, keyPrefix);
-  const afterClaims = sweeperOn(keyspace);
+  const sweeper = sweeperOn(keyspace);
   let checkedUntil = -Infinity;
 
   /** Whether every call reaches the same server, whoever makes it and whatever its key. */
@@ -51,16 +51,17 @@ export function redisBackend(
     const request = { calls: calls.map(argumentsOf) };
     if (calls[0]?.operation !== "claim") return (await keyspace.write(APPLY, ids, request)).answers;
 
-    const check = !isOneServer() || performance.now() >= checkedUntil;
-    const checks = { checkEviction: check && !allowEviction, checkIndex: check && !keyspace.isSpread };
+    const checkEviction = !allowEviction && (!isOneServer() || performance.now() >= checkedUntil);
+    const sweeps = sweeper.takeTurn();
+    const listDue = sweeps && !keyspace.isSpread;
     try {
-      const { answers, sweepIsDue } = await keyspace.write(APPLY, ids, { ...request, ...checks });
-      if (check) checkedUntil = performance.now() + CHECK_EVERY_MS;
-      afterClaims(sweepIsDue === true || keyspace.isSpread);
+      const { answers, due } = await keyspace.write(APPLY, ids, { ...request, checkEviction, listDue });
+      if (checkEviction) checkedUntil = performance.now() + CHECK_EVERY_MS;
+      if (sweeps) sweeper.start(listDue ? idsIn(due) : undefined);
       return answers;
     } catch (error) {
       // A full server takes no claim until expired records have made room.
-      if (hasErrorCode(error, "OOM")) afterClaims(true);
+      if (sweeps && hasErrorCode(error, "OOM")) sweeper.start();
       throw error;
     }
   }

@@ -13,7 +13,7 @@ export const hasErrorCode = (error: unknown, code: string): boolean =>
     .startsWith(code);
 
 const NEEDS =
-  "EVAL, EVALSHA, TIME, MGET, MSET, DEL, PTTL, PERSIST, ZADD, ZREM, ZCOUNT and ZRANGEBYSCORE on the stores' keys";
+  "EVAL, EVALSHA, TIME, MGET, MSET, DEL, PTTL, PERSIST, ZADD, ZREM and ZRANGEBYSCORE on the stores' keys";
 
 /** Redis does not always say which command a script was denied. */
 function explained(error: unknown): unknown {

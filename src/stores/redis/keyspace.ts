@@ -4,7 +4,7 @@ import { unexpectedReply } from "../shared/replies.js";
 import type { Connection } from "./client.js";
 import { evaluatorOn, hasErrorCode } from "./evaluate.js";
 import { prefixFinder, STEP, scanIds } from "./keys.js";
-import { isTextList, recordIn } from "./results.js";
+import { idsIn, isTextList, recordIn } from "./results.js";
 import { LIST, READ, SWEEP } from "./scripts.js";
 
 /** The records and their index, by id. This is where a cluster differs from a single server. */
@@ -100,9 +100,9 @@ export function keyspaceOn(connection: Connection, keyPrefix: string): Keyspace 
       await inGroups(ids, (group) => write(SWEEP, group, {}));
     },
     async list(which) {
-      const { ids } = await run(LIST, ["index"], { which, limit: STEP });
-      if (ids === false) return [];
-      if (!isTextList(ids)) throw unexpectedReply(connection.name, ids);
+      const result = await run(LIST, ["index"], { which });
+      const ids = idsIn(result.ids);
+      if (!ids) throw unexpectedReply(connection.name, result);
       return ids;
     },
     async *scan(maxStepsPerPrimary) {

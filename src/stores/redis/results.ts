@@ -37,3 +37,9 @@ export function recordIn(text: string): ClaimRecord | undefined {
 /** Whether a value is a list of strings. */
 export const isTextList = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === "string");
+
+/** Reads a list of ids. An empty one comes as `false`, since Lua cannot tell it from an empty object. */
+export function idsIn(value: unknown): string[] | undefined {
+  if (value === false) return [];
+  return isTextList(value) ? value : undefined;
+}

@@ -9,6 +9,7 @@
 import { FOREVER_MS } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
+import { STEP } from "./keys.js";
 
 const RECORD_PATTERN = "^([01]) (%d+) (%d+) (%d+) (.*)$";
 
@@ -22,6 +23,11 @@ local request = cjson.decode(ARGV[2])
 
 -- A lease that has ended can still be renewed if nobody took it, so it is kept for another minute.
 local oldestLease = now - 60000
+
+local function dueIds(index)
+  local due = redis.call('ZRANGEBYSCORE', index, -oldestLease, now, 'LIMIT', 0, ${STEP})
+  return #due > 0 and due
+end
 
 local function reply(result)
   return ARGV[1] .. ' ' .. cjson.encode(result)
@@ -252,8 +258,7 @@ for position, call in ipairs(request.calls) do
   answers[position] = answer or apply(at, operation, owner, ms, attempt, strict, isPair)
   at = at + (isPair and 2 or 1)
 end
-local sweepIsDue = request.checkIndex and redis.call('ZCOUNT', index, -oldestLease, now) > 0
-return writeAndReply({ answers = answers, sweepIsDue = sweepIsDue })
+return writeAndReply({ answers = answers, due = request.listDue and dueIds(index) })
 `;
 
 /** Deletes the records that are obsolete, and leaves each of the others indexed and without a TTL. */
@@ -282,13 +287,9 @@ end
 return reply({ now = now, texts = texts })
 `;
 
-/** Gives the ids in the index `KEYS[1]` that are held, or up to `request.limit` of those that are due. */
+/** Gives the ids in the index `KEYS[1]` that are held, or a step's worth of those that are due. */
 export const LIST = `${START}
-local ids
-if request.which == 'held' then
-  ids = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', -now)
-else
-  ids = redis.call('ZRANGEBYSCORE', KEYS[1], -oldestLease, now, 'LIMIT', 0, request.limit)
-end
-return reply({ ids = #ids > 0 and ids })
+if request.which == 'due' then return reply({ ids = dueIds(KEYS[1]) }) end
+local held = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', -now)
+return reply({ ids = #held > 0 and held })
 `;

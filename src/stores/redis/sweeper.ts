@@ -1,3 +1,5 @@
+// Claims set the pace of expiry, so it needs no timer. No callback waits for a step, and the next step
+// makes up for one that fails.
 import { ignore } from "../../support/time.js";
 import { hasErrorCode } from "./evaluate.js";
 import { STEP } from "./keys.js";
@@ -5,33 +7,29 @@ import type { Keyspace } from "./keyspace.js";
 
 const PAUSE_MS = 1000;
 
-/** Runs a step in the background when asked, at most once in each pause unless it says that more is left. */
-function paced(step: () => Promise<{ moreIsLeft: boolean }>): () => void {
-  let nextAt = -Infinity;
-  return () => {
-    if (performance.now() < nextAt) return;
-    nextAt = performance.now() + PAUSE_MS;
-    // No callback depends on a step, and the next one makes up for one that fails.
-    step().then(({ moreIsLeft }) => {
-      if (moreIsLeft) nextAt = -Infinity;
-    }, ignore);
-  };
+/** Deletes expired records in the background, a bounded step at a time. */
+export interface Sweeper {
+  /** Whether it is time for a step. If so, the caller is the one to start it. */
+  takeTurn(): boolean;
+  /** Starts a step. Given the ids that are due, it needs one round trip, so it ends along with the callback. */
+  start(due?: string[]): void;
 }
 
-/** Makes the function to call after claims. They set the pace of expiry, so it needs no timer. */
-export function sweeperOn(keyspace: Keyspace): (sweepIsDue: boolean) => void {
-  let hasBacklog = false;
-  const sweepDue = paced(async () => {
-    const ids = await keyspace.list("due");
-    await keyspace.sweep(ids);
-    hasBacklog = ids.length === STEP;
-    return { moreIsLeft: hasBacklog };
-  });
+/** Makes the sweeper of a keyspace. */
+export function sweeperOn(keyspace: Keyspace): Sweeper {
+  let nextTurnAt = -Infinity;
+  let scan = keyspace.scan();
+
+  async function sweepDue(known: string[] | undefined): Promise<void> {
+    const due = known ?? (await keyspace.list("due"));
+    await keyspace.sweep(due);
+    const hasBacklog = due.length === STEP;
+    if (hasBacklog) nextTurnAt = -Infinity;
+  }
 
   // Each process goes through the keys once, for records that the index lacks: those of release 0.1, which
   // have a TTL, and on a cluster those whose writer died between the record and its entry.
-  let scan = keyspace.scan();
-  const sweepUnindexed = paced(async () => {
+  async function sweepUnindexed(): Promise<void> {
     try {
       const { value: ids = [] } = await scan.next();
       await keyspace.sweep(ids);
@@ -39,11 +37,17 @@ export function sweeperOn(keyspace: Keyspace): (sweepIsDue: boolean) => void {
       // An error ends the scan. It starts again, unless this user may not scan.
       if (!hasErrorCode(error, "NOPERM")) scan = keyspace.scan();
     }
-    return { moreIsLeft: false };
-  });
+  }
 
-  return (sweepIsDue) => {
-    if (sweepIsDue || hasBacklog) sweepDue();
-    sweepUnindexed();
+  return {
+    takeTurn() {
+      if (performance.now() < nextTurnAt) return false;
+      nextTurnAt = performance.now() + PAUSE_MS;
+      return true;
+    },
+    start(due) {
+      sweepDue(due).catch(ignore);
+      sweepUnindexed();
+    },
   };
 }

@@ -10,6 +10,7 @@ import { claimOn, receiverOn, useServer, useStores } from "../harness.js";
 import { occurrenceIds, startQuickRedis, storeAsRelease01, useAdmin } from "./support.js";
 import { startUpstashShim } from "./upstash-shim.js";
 
+const path = (name) => fileURLToPath(new URL(name, import.meta.url));
 const server = useServer(startQuickRedis);
 const buffers = { commandOptions: { typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } } };
 const pipelining = { enableAutoPipelining: true };
@@ -67,7 +68,6 @@ describe("one server", () => {
   });
 
   it("works through Bun's client, and passes the conformance suite there", async () => {
-    const path = (name) => fileURLToPath(new URL(name, import.meta.url));
     const { stdout } = await promisify(execFile)(
       path("node_modules/.bin/bun"),
       [path("bun-program.js"), `${server.port}`],
@@ -272,4 +272,11 @@ describe("refusals", () => {
     const [name] = Object.keys(option);
     expect(() => createRedisCallbackStores({ client: { call() {} }, ...option })).toThrow(`${name} must be`);
   });
+});
+
+it("has a type that admits the real clients", async () => {
+  const options = "--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --types node".split(" ");
+  const args = [path("../../../../node_modules/typescript/bin/tsc"), ...options, path("client-types.ts")];
+  const { code, stdout } = await promisify(execFile)(process.execPath, args).catch((error) => error);
+  expect({ code, stdout }).toEqual({ code: undefined, stdout: "" });
 });

@@ -186,6 +186,16 @@ describe("a large store", () => {
     expect(await admin.dbsize()).toBeGreaterThan(records - 1100);
   });
 
+  it("has swept by the time a callback is answered, as a host may then freeze the process", async () => {
+    const admin = useAdmin(server);
+    await admin.flushall();
+    const { stores, prefix } = await useStores(server, "node-redis");
+    await stores.occurrences.finish(claimOn("occ_expired", { retainMs: 1 }));
+    await sleep(5);
+    await receiverOn(stores).deliver("occ_new");
+    expect(await admin.exists(`${prefix}v1:run:occ_expired`)).toBe(0);
+  });
+
   it("opens the stored format with its index", async () => {
     const admin = useAdmin(server);
     const path = new URL("../../../fixtures/format-v1/redis-index.json", import.meta.url);

@@ -197,7 +197,7 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
     }
 
     it("needs neither INFO, CONFIG nor SCAN, but only the documented commands", async () => {
-      const commands = "eval evalsha time mget mset del pttl persist zadd zrem zcount zrangebyscore";
+      const commands = "eval evalsha time mget mset del pttl persist zadd zrem zrangebyscore";
       const { stores, deliver } = await receiverAs(...commands.split(" ").map((command) => `+${command}`));
       expect(await deliver("occ_a")).toBe("handled");
       expect(await deliver("occ_a")).toBe("duplicate_run");
