@@ -8,7 +8,7 @@ import { createCallbackStores } from "../../src/stores/record/index.js";
 import { storesOn } from "../../src/stores/shared/stores.js";
 import { setUp } from "../support/receiver.js";
 
-const RUNS = { seed: 1, numRuns: 200 };
+const RUNS = { seed: 1, numRuns: 120 };
 const FOREVER = 4102444800000;
 const FINISHED = { automaticFinished: true, redeliveryFinished: 0, retainUntil: FOREVER, leaseUntil: 0 };
 

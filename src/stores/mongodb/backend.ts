@@ -3,7 +3,7 @@ import { EMPTY_RECORD, isFinished, unlessExpired } from "../../claims/record.js"
 import { batched } from "../shared/batch.js";
 import { backOff } from "../shared/contention.js";
 import { commitId, isRunId, withCommit } from "../shared/stored-record.js";
-import { type Collection, type Found, type Sending, serverCodeOf } from "./collection.js";
+import { type Collection, type Found, type Sending, serverCodeOf, wasWritten } from "./collection.js";
 import { heldRunsQuery, recordsQuery } from "./commands.js";
 
 // A write that a majority has on disk survives a failover, and so does whatever a majority read shows.
@@ -12,8 +12,8 @@ const MAJORITY_READ: Sending = { fields: { readConcern: { level: "majority" } } 
 
 // A write waits for any open transaction that has changed its record, as an operator's might. A batch
 // gives up soon, and its calls then go one by one, so that only that record's call waits.
-const IN_A_BATCH: Sending = { fields: { writeConcern, maxTimeMS: 1000 } };
-const ALONE: Sending = { fields: { writeConcern, maxTimeMS: 30_000 } };
+const BRIEFLY: Sending = { fields: { writeConcern, maxTimeMS: 1000 } };
+const PATIENTLY: Sending = { fields: { writeConcern, maxTimeMS: 30_000 } };
 
 // A larger burst is faster spread over several connections.
 const MAX_CALLS = 64;
@@ -22,6 +22,7 @@ const TIME_LIMIT_EXCEEDED = 50;
 const WRITE_CONFLICT = 112;
 const DUPLICATE_KEY = 11000;
 
+const isTimeOut = (error: unknown) => serverCodeOf(error) === TIME_LIMIT_EXCEEDED;
 const isConflict = (error: unknown) =>
   serverCodeOf(error) === WRITE_CONFLICT || serverCodeOf(error) === DUPLICATE_KEY;
 
@@ -93,7 +94,17 @@ export function mongoBackend(collection: Collection, createIndexes: boolean): Re
     return calls.map(() => ({ answer: "done" }));
   }
 
-  const applyInBatch = batched((calls) => applyAll(calls, IN_A_BATCH), {
+  async function applyBatch(calls: Call[]): Promise<Reply[]> {
+    try {
+      return await applyAll(calls, BRIEFLY);
+    } catch (error) {
+      // Replication is slow. Sending the calls one by one would only add to the load.
+      if (isTimeOut(error) && wasWritten(error)) return applyAll(calls, PATIENTLY);
+      throw error;
+    }
+  }
+
+  const applyInBatch = batched(applyBatch, {
     laneOf: (call) => call.operation,
     maxCalls: MAX_CALLS,
   });
@@ -101,7 +112,7 @@ export function mongoBackend(collection: Collection, createIndexes: boolean): Re
   async function applyAlone(call: Call): Promise<Reply> {
     for (let tries = 1; ; tries++) {
       try {
-        const [reply] = await applyAll([call], ALONE);
+        const [reply] = await applyAll([call], PATIENTLY);
         return reply as Reply;
       } catch (error) {
         if (!isConflict(error)) throw error;
@@ -115,10 +126,11 @@ export function mongoBackend(collection: Collection, createIndexes: boolean): Re
     pairs: false,
 
     async apply(call) {
+      if (!collection.canBatch) return applyAlone(call);
       try {
         return await applyInBatch(call);
       } catch (error) {
-        if (isConflict(error) || serverCodeOf(error) === TIME_LIMIT_EXCEEDED) return applyAlone(call);
+        if (isConflict(error) || isTimeOut(error)) return applyAlone(call);
         throw error;
       }
     },

@@ -5,6 +5,7 @@ import type { ClaimRecord } from "../../claims/record.js";
 import { CallbackError } from "../../support/errors.js";
 import { checkOption } from "../../support/options.js";
 import { describeType, fieldOf, hasMethods, isObject, messageOf } from "../../support/values.js";
+import { isDriversOwn } from "../shared/driver.js";
 import { unexpectedReply } from "../shared/replies.js";
 import { isWhole, recordFrom } from "../shared/stored-record.js";
 import { INDEXES, statementFor } from "./commands.js";
@@ -43,6 +44,8 @@ export interface Found {
 
 /** The stores' collection. */
 export interface Collection {
+  /** Whether different callers' calls may share a command. A wrapper might pick a database for each caller. */
+  readonly canBatch: boolean;
   update(calls: Call[], sending: Sending): Promise<Updated>;
   query(pipeline: object[], sending: Sending): Promise<Found>;
   /** Which of these ids have a record. It costs the server less than a query. */
@@ -54,6 +57,9 @@ const UNAUTHORIZED = 13;
 
 /** The server's code for an error, whether the driver threw it or a reply listed it. */
 export const serverCodeOf = (error: unknown): unknown => fieldOf(fieldOf(error, "cause") ?? error, "code");
+
+/** Whether an update was applied on the primary, and failed only in waiting for a majority. */
+export const wasWritten = (error: unknown): boolean => fieldOf(error, "name") === "MongoWriteConcernError";
 
 const unexpected = (reply: unknown) => unexpectedReply("The MongoDB driver", reply);
 
@@ -69,7 +75,7 @@ function checkDatabase(database: unknown): asserts database is MongoDatabase {
   checkOption(isDb, "database", `a Db of the MongoDB driver, ${cureFor(database)}`);
 }
 
-/** The driver does not throw for a raw command that failed in part. The failure is kept as the cause. */
+/** The driver does not throw for a raw command whose statements failed. The failure is kept as the cause. */
 function throwIfFailed({ writeErrors, writeConcernError }: Record<string, unknown>): void {
   if (writeErrors === undefined && writeConcernError === undefined) return;
   const failure = fieldOf(writeErrors, 0) ?? writeConcernError;
@@ -125,6 +131,7 @@ export function collectionIn(database: MongoDatabase | undefined, name: string):
   };
 
   return {
+    canBatch: isDriversOwn(database, "command", "collection"),
     async update(calls, sending) {
       const reply = await send({ update: name, updates: calls.map(statementFor), ordered: false }, sending);
       const updated = readUpdated(reply);

@@ -1,6 +1,7 @@
 // DynamoDB as the moto emulator plays it. Clients get dummy credentials and a loopback endpoint.
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { CallbackError } from "../../../../dist/index.js";
 import { ROOT } from "../../support/prepare.js";
 import { freePort } from "../../support/processes.js";
 import { condaProgram } from "../../support/programs.js";
@@ -56,22 +57,30 @@ async function createUnlessThere(client, input) {
   }
 }
 
-/** `commit(run, id)` adds an item to `<prefix>effects` and records the run, in one transaction. */
+/** The tests that all stores share expect this code when the finish entry, which is second, is refused. */
+function throwAsOtherStoresDo(error) {
+  if (error.CancellationReasons?.[1].Code !== "ConditionalCheckFailed") throw error;
+  throw new CallbackError("run_already_finished", error.message);
+}
+
+/** `send(run, id)` adds an item to `<prefix>effects` and records the run, in one transaction. */
 async function dynamo({ port, prefix }, adapt) {
   const admin = await openClient(port);
   const [table, effectsTable] = [`${prefix}claims`, `${prefix}effects`];
   await createUnlessThere(admin, entry.dynamoCallbackTable({ table }));
   const { client, finishItem, transact } = await adapt(admin, effectsTable);
   const stores = entry.createDynamoCallbackStores({ client, table });
+  async function send(run, id, beforeCommit) {
+    const finish = finishItem(stores, run);
+    await beforeCommit?.();
+    await transact(id, finish);
+  }
   return {
     client: admin,
     table,
     stores,
-    async commit(run, id, beforeCommit) {
-      const finish = finishItem(stores, run);
-      await beforeCommit?.();
-      await transact(id, finish);
-    },
+    send,
+    commit: (...args) => send(...args).catch(throwAsOtherStoresDo),
     createEffects: () =>
       createUnlessThere(admin, {
         TableName: effectsTable,

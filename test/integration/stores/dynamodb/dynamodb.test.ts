@@ -160,12 +160,12 @@ describe("stored format", () => {
 
 describe.each(["DynamoDBClient", "DynamoDBDocumentClient"])("transactions through %s", (driver) => {
   it("commits each run once, and cancels a second transaction", async () => {
-    const { stores, commit, effects } = await shimmed(driver);
+    const { stores, send, effects } = await shimmed(driver);
     const failures = [];
     const { deliver } = receiverOn(stores, {
       async handler(delivery) {
-        await commit(delivery, ID);
-        await commit(delivery, ID).catch(({ name }) => failures.push(name));
+        await send(delivery, ID);
+        await send(delivery, ID).catch(({ name }) => failures.push(name));
       },
     });
     const codes = [await deliver(ID, redelivery(9)), await deliver(ID), await deliver(ID, redelivery(10))];
@@ -175,8 +175,8 @@ describe.each(["DynamoDBClient", "DynamoDBDocumentClient"])("transactions throug
   });
 
   it("answers 500 when the transaction is cancelled and the handler swallows that", async () => {
-    const { stores, commit, effects, shim } = await shimmed(driver);
-    const { deliver } = receiverOn(stores, { handler: (delivery) => commit(delivery, ID).catch(() => {}) });
+    const { stores, send, effects, shim } = await shimmed(driver);
+    const { deliver } = receiverOn(stores, { handler: (delivery) => send(delivery, ID).catch(() => {}) });
     const CancellationReasons = [{ Code: "TransactionConflict" }, { Code: "None" }];
     shim.intercept = ({ action }, forward) =>
       action === "TransactWriteItems"
@@ -198,8 +198,24 @@ describe("finishItem", () => {
     expect(runs).toHaveLength(2);
   });
 
+  it("answers 200 when a second transaction's cancellation leaves the handler", async () => {
+    const { stores, send, effects } = await shimmed();
+    const twice = (delivery) => send(delivery, ID).then(() => send(delivery, ID));
+    const { sign, receive } = receiverOn(stores, { handler: twice });
+    expect(await receive(await sign(ID))).toMatchObject({ status: 200 });
+    expect(await effects()).toEqual([ID]);
+  });
+
+  it("adds two reads to a callback, which confirm the commit", async () => {
+    const { stores, send, sent } = await shimmed();
+    sent();
+    await receiverOn(stores, { handler: (delivery) => send(delivery, ID) }).deliver(ID);
+    const actions = sent().map((request) => request.split(" ")[0]);
+    expect(actions).toEqual([...Array(3).fill("GetItem"), ...Array(4).fill("PutItem"), "TransactWriteItems"]);
+  });
+
   it("under strictOnceOnly, cancels a slow run's transaction after any other has committed", async () => {
-    const { stores, commit, effects } = await shimmed();
+    const { stores, send, effects } = await shimmed();
     let slow: unknown;
     const failing = receiverOn(stores, {
       strictOnceOnly: true,
@@ -209,15 +225,15 @@ describe("finishItem", () => {
       },
     });
     await failing.deliver(ID);
-    const working = receiverOn(stores, { strictOnceOnly: true, handler: (delivery) => commit(delivery, ID) });
+    const working = receiverOn(stores, { strictOnceOnly: true, handler: (delivery) => send(delivery, ID) });
     expect(await working.deliver(ID, redelivery(2))).toBe("handled");
-    await expect(commit(slow, ID)).rejects.toMatchObject({ name: "TransactionCanceledException" });
+    await expect(send(slow, ID)).rejects.toMatchObject({ name: "TransactionCanceledException" });
     expect(await effects()).toEqual([ID]);
   });
 
   it("is honoured when the run's own item is gone, and no later run shortens its retention", async () => {
-    const { stores, commit, remove } = await shimmed();
-    const handler = (delivery) => commit(delivery, ID);
+    const { stores, send, remove } = await shimmed();
+    const handler = (delivery) => send(delivery, ID);
     const { deliver } = receiverOn(stores, { handler, retainMs: Infinity });
     await deliver(ID);
     await remove(`run:${ID}`);

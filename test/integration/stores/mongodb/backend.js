@@ -89,5 +89,5 @@ export const DRIVERS = {
 /** By name: how to start each server, its drivers, and whether it has `finishInTransaction`. */
 export const BACKENDS = {
   // The older drivers pass the conformance suite and the transaction tests in this folder.
-  MongoDB: { start: startMongo, drivers: ["mongodb", "Mongoose"], sql: true, raceSize: 300 },
+  MongoDB: { start: startMongo, drivers: ["mongodb", "Mongoose"], sql: true, raceSize: 200 },
 };

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
@@ -78,6 +79,19 @@ describe("clients", () => {
     expect(creating({ database: database.collection("claims") })).toThrow("not Collection");
     expect(creating({ database, collection: "$cmd" })).toThrow("collection must be");
     expect(creating({ database, createIndexes: "false" })).toThrow("createIndexes must be");
+  });
+
+  it("calls a wrapper in each caller's own context", async () => {
+    const { client } = await watched();
+    const tenant = new AsyncLocalStorage();
+    const command = (...args) => client.db(tenant.getStore()).command(...args);
+    const { deliver } = receiverOn(createMongoCallbackStores({ database: { databaseName: "any", command } }));
+    const names = ["a", "b", "c"];
+    await Promise.all(names.map((name) => tenant.run(name, deliver, `occ_${name}`)));
+    for (const name of names) {
+      const runs = client.db(name).collection("greatwait_claims_v1").find({ _id: /^run:/ });
+      expect(await runs.toArray()).toMatchObject([{ _id: `run:occ_${name}`, automaticFinished: true }]);
+    }
   });
 
   it("gives the cure to a user who may not create indexes", async () => {
@@ -173,6 +187,15 @@ describe("contention", () => {
     const { deliver, runs } = receiverOn(stores);
     expect(await deliver(ID)).toBe("store_unavailable");
     expect(runs).toEqual([]);
+  });
+
+  it("keeps a batch whole while replication is slow", async () => {
+    const { stores, client, commands } = await watched();
+    const writeConcernError = { code: 50, errmsg: "operation exceeded time limit" };
+    await failCommands(client, { times: 1 }, { failCommands: ["update"], writeConcernError });
+    const claims = ["occ_a", "occ_b", "occ_c"].map((id) => stores.occurrences.claim(claimOn(id)));
+    expect(await Promise.all(claims)).toEqual(Array(3).fill("claimed"));
+    expect(commands.filter(({ update }) => update).map(({ updates }) => updates.length)).toEqual([3, 3]);
   });
 
   it("makes only one run wait for a record that an open transaction has changed", async () => {
