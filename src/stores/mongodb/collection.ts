@@ -103,7 +103,8 @@ function readUpdated(reply: Record<string, unknown>): Updated {
 }
 
 function readFound(reply: Record<string, unknown>): Found {
-  const [gathered] = documentsOf(reply);
+  // A sharded cluster runs no pipeline on a database that does not exist yet.
+  const [gathered = { now: Date.now(), found: [] }] = documentsOf(reply);
   const now = fieldOf(gathered, "now");
   const documents = fieldOf(gathered, "found");
   if (!isWhole(now) || !Array.isArray(documents)) throw unexpected(reply);

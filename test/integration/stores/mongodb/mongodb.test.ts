@@ -94,6 +94,13 @@ describe("clients", () => {
     }
   });
 
+  it("finds nothing when a query gives no document, as a router's does for a new database", async () => {
+    const command = async () => ({ ok: 1, cursor: { firstBatch: [] } });
+    const stores = createMongoCallbackStores({ database: { databaseName: "new", command } });
+    expect(await stores.inspect(ID)).toMatchObject({ state: "unknown" });
+    expect(await stores.running()).toEqual([]);
+  });
+
   it("gives the cure to a user who may not create indexes", async () => {
     const { stores, client } = await watched();
     await failCommands(client, "alwaysOn", { failCommands: ["createIndexes"], errorCode: 13 });
