@@ -10,7 +10,7 @@ const gather = (name) => Object.assign({}, ...modules.map((module) => module[nam
 
 /**
  * By name: `{ start, drivers, sql?, raceSize? }`. `sql` says that it can record a run in a user's transaction.
- * `raceSize` scales the load down from 1,000 occurrences, for a slow server.
+ * `raceSize` lowers the number of occurrences in the race, and the differential test with it, for a slow server.
  */
 export const BACKENDS = gather("BACKENDS");
 

@@ -43,7 +43,7 @@ const receive = createCallbackReceiver({
 const middleware = createNodeCallbackMiddleware(receive);
 const server = createServer(async (request, response) => {
   if (request.url !== "/conformance") return middleware(request, response);
-  response.end(await checkCallbackStores(stores).then(() => "passed", String));
+  response.end(await checkCallbackStores(stores, { leaseMs: 2000 }).then(() => "passed", String));
 });
 server.listen(0, "127.0.0.1", () => process.send(server.address().port));
 process.on("disconnect", () => process.exit());
