@@ -1,17 +1,8 @@
-// A Fetch server for Bun, Deno and workerd. The request's signature scheme picks the contender.
-import { Webhook } from "standardwebhooks";
-import { createFetchCallbackHandler } from "../../dist/index.js";
-import { createReceiver, KEY, readData } from "../support/ours.js";
+// The Fetch handler, for Bun, Deno and workerd.
+import { createFetchCallbackHandler, createInMemoryCallbackStores } from "../../dist/index.js";
+import { createReceiver } from "../support/ours.js";
 
-const ours = createFetchCallbackHandler(createReceiver());
-const webhook = new Webhook(KEY.secret);
+// The default for a runtime that does not tell its heap size could fill up within a run.
+const stores = createInMemoryCallbackStores({ maxRecords: 1_000_000 });
 
-async function theirs(request) {
-  readData(webhook.verify(await request.text(), Object.fromEntries(request.headers)).data);
-  return new Response("ok");
-}
-
-export default {
-  hostname: "127.0.0.1",
-  fetch: (request, ...rest) => (request.headers.has("webhook-id") ? theirs(request) : ours(request, ...rest)),
-};
+export default { hostname: "127.0.0.1", fetch: createFetchCallbackHandler(createReceiver(stores)) };

@@ -1,13 +1,15 @@
-// The Fetch handler over loopback HTTP on the other runtimes.
+// Our adapters over loopback HTTP on each runtime, with memory stores.
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
 import { ROOT } from "../../test/integration/support/prepare.js";
 import { freePort, startListening } from "../../test/integration/support/processes.js";
+import { nodeBinary } from "../../test/integration/support/programs.js";
 import { scratchFolder } from "../../test/integration/support/servers.js";
-import { deliveries } from "../support/deliveries.js";
+import { using } from "../support/backends.js";
+import { SMALL_AND_LARGE, textDeliveries } from "../support/deliveries.js";
 import { posting } from "../support/load.js";
-import { ratios } from "../support/measure.js";
+import { microsOf, table } from "../support/measure.js";
 
 const folder = scratchFolder();
 buildSync({
@@ -17,6 +19,10 @@ buildSync({
   outfile: join(folder, "app.js"),
 });
 
+const TOOLS = join(ROOT, "test/integration/stacks/node_modules");
+const tool = (name) => join(TOOLS, ".bin", name);
+const node = (version) => () => [nodeBinary(version), join(ROOT, "bench/servers/node.js")];
+
 function workerd(port, compatibilityDate) {
   const worker = `(modules = [(name = "app.js", esModule = embed "app.js")], compatibilityDate = "${compatibilityDate}")`;
   writeFileSync(
@@ -25,17 +31,20 @@ function workerd(port, compatibilityDate) {
     const config :Workerd.Config = (services = [(name = "app", worker = ${worker})],
       sockets = [(name = "http", address = "127.0.0.1:${port}", http = (), service = "app")]);`,
   );
-  return ["workerd", "serve", "config.capnp"];
+  return [tool("workerd"), "serve", "config.capnp"];
 }
 
 const RUNTIMES = {
-  Bun: () => ["bun", "app.js"],
-  Deno: (port) => ["deno", "serve", "--host", "127.0.0.1", "--port", `${port}`, "app.js"],
+  "Node 20": node("20"),
+  "Node 24": node("24"),
+  "Node 26": node("26"),
+  Bun: () => [tool("bun"), "app.js"],
+  Deno: (port) => [join(TOOLS, "deno/deno"), "serve", "--host", "127.0.0.1", "--port", `${port}`, "app.js"],
   "workerd, Node compatibility": (port) => workerd(port, "2026-08-04"),
   "workerd, Web Crypto": (port) => workerd(port, "2025-01-01"),
 };
 
-const race = ratios();
+const row = table("µs a callback, 32 in flight", ...Object.keys(SMALL_AND_LARGE));
 for (const [name, commandFor] of Object.entries(RUNTIMES)) {
   const port = await freePort();
   const [program, ...args] = commandFor(port);
@@ -46,22 +55,11 @@ for (const [name, commandFor] of Object.entries(RUNTIMES)) {
     DO_NOT_TRACK: "1",
     DENO_NO_UPDATE_CHECK: "1",
   };
-  const binary = join(
-    ROOT,
-    "test/integration/stacks/node_modules",
-    { deno: "deno/deno" }[program] ?? `.bin/${program}`,
-  );
-  const server = await startListening(port, binary, args, { cwd: folder, env });
-  for (const [size, bytes, count] of [
-    ["1.1 KB", 1100, 4000],
-    ["41 KB", 41_000, 500],
-  ]) {
-    const contender = (scheme) => posting(port, deliveries(scheme, bytes, { shape: "text" }), count);
-    await race(`${name}, ${size}`, {
-      ours: contender("greatwait"),
-      standardwebhooks: contender("standardwebhooks"),
-    });
-  }
-  await server.stop();
+  await using(startListening(port, program, args, { cwd: folder, env }), async () => {
+    const contenders = Object.values(SMALL_AND_LARGE).map((bytes) =>
+      posting(port, textDeliveries(bytes), 32),
+    );
+    row(name, ...(await microsOf(contenders)));
+  });
 }
 rmSync(folder, { recursive: true });

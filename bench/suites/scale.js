@@ -1,39 +1,50 @@
-// The time that one callback takes, one at a time, with few and with many finished records in the store.
+// A callback, `inspect` and `running`, one at a time, with few and with many finished records in the store.
 import { randomUUID } from "node:crypto";
 import { createInMemoryCallbackStores } from "../../dist/index.js";
-import { BACKENDS } from "../support/backends.js";
-import { deliveries } from "../support/deliveries.js";
-import { calling, interleave, median, table } from "../support/measure.js";
+import { STORES, using, withStores } from "../support/backends.js";
+import { textDeliveries } from "../support/deliveries.js";
+import { calling, isWanted, microsOf, rateOf, table } from "../support/measure.js";
 import { createReceiver, through } from "../support/ours.js";
 
-const open = { Memory: (now) => ({ stores: createInMemoryCallbackStores({ now }), stop() {} }), ...BACKENDS };
+const SIZES = [1000, Number(process.env.RECORDS ?? 1_000_000)];
+const HELD = 10;
 
-/** Runs that finished eleven minutes ago, so that the memory stores may drop them at their cap. */
-async function filled(name, records) {
-  let offsetMs = -660_000;
-  const backend = await open[name](() => Date.now() + offsetMs);
-  const claim = () => ({
-    id: `occ_${randomUUID()}`,
-    owner: "bench",
-    leaseMs: 30_000,
-    retainMs: 86_400_000,
-    redeliveryAttempt: 0,
-    strictOnceOnly: false,
-  });
-  await calling(claim, backend.stores.occurrences.finish, records, 1000)();
-  offsetMs = 0;
-  return backend;
+const claimOn = (id) => ({
+  id,
+  owner: "bench",
+  leaseMs: 86_400_000,
+  retainMs: 86_400_000,
+  redeliveryAttempt: 0,
+  strictOnceOnly: false,
+});
+
+const row = table("µs a call", "Records at the start", "`inspect`", "`running`", "A callback");
+
+async function measure(name, stores) {
+  const ids = [];
+  function newClaim() {
+    ids.push(`occ_${randomUUID()}`);
+    return claimOn(ids.at(-1));
+  }
+  const anyId = () => ids[Math.floor(Math.random() * ids.length)];
+  async function inspect(id) {
+    if ((await stores.inspect(id)).state !== "finished") throw new Error(`${id} is not finished.`);
+  }
+  async function running() {
+    if ((await stores.running()).length !== HELD) throw new Error("The held runs were not listed.");
+  }
+  for (let held = 0; held < HELD; held++) await stores.occurrences.claim(claimOn(`occ_held${held}`));
+
+  for (const size of SIZES) {
+    await rateOf(newClaim, stores.occurrences.finish, size - ids.length, 1000);
+    // The reads go first, since callbacks add records.
+    const reads = await microsOf([calling(anyId, inspect), calling(anyId, running)]);
+    const callback = await microsOf([calling(textDeliveries(1100), through(createReceiver(stores)))]);
+    row(name, size.toLocaleString("en"), ...reads, ...callback);
+  }
 }
 
-const row = table("µs a callback", "1,000 records", "1,000,000 records");
-for (const name of Object.keys(open)) {
-  const [few, many] = [await filled(name, 1000), await filled(name, 1_000_000)];
-  // Warms the code on stores of its own, so that the small ones stay small.
-  const spare = await open[name](Date.now);
-  const contender = ({ stores }, count = 200) =>
-    calling(deliveries("greatwait", 400), through(createReceiver(stores)), count);
-  await contender(spare, 5000)();
-  const rates = await interleave({ few: contender(few), many: contender(many) });
-  row(name, ...Object.values(rates).map((rate) => (1e6 / median(rate)).toFixed(1)));
-  for (const backend of [few, many, spare]) await backend.stop();
+if (isWanted("Memory")) await measure("Memory", createInMemoryCallbackStores({ maxRecords: 2_000_000 }));
+for (const [name, { start, driver }] of Object.entries(STORES).filter(([name]) => isWanted(name))) {
+  await using(start(), (server) => withStores(server, driver, ({ stores }) => measure(name, stores)));
 }

@@ -1,106 +1,60 @@
-// `receive` with durable stores, against what users of a verify-only library would add.
-import { IdempotencyConfig, makeIdempotent } from "@aws-lambda-powertools/idempotency";
-import { CachePersistenceLayer } from "@aws-lambda-powertools/idempotency/cache";
-import { BACKENDS } from "../support/backends.js";
+// The whole job in process, with 0.4 KB bodies: verify, claim, work and record. Both sides share one client.
+import { STORES, startPlainRedis, using, withStores } from "../support/backends.js";
 import { deliveries } from "../support/deliveries.js";
-import { calling, ratios } from "../support/measure.js";
-import { createReceiver, readData, through } from "../support/ours.js";
+import { calling, isWanted, ratios } from "../support/measure.js";
+import { ONCE } from "../support/once.js";
+import { createReceiver, through } from "../support/ours.js";
 import { bareVerify } from "../support/peers.js";
+import { startSlowProxy } from "../support/proxy.js";
 
-function powertools(client) {
-  const config = new IdempotencyConfig({ eventKeyJmesPath: "occurrenceId" });
-  config.registerLambdaContext({ getRemainingTimeInMillis: () => 30_000 });
-  const persistenceStore = new CachePersistenceLayer({ client });
-  const once = makeIdempotent(async (envelope) => readData(envelope.data) ?? "done", {
-    persistenceStore,
-    config,
-  });
-  return (delivery) => once(bareVerify(delivery));
-}
+const POWERTOOLS = "bare HMAC, Powertools";
+const BY_HAND = "bare HMAC, four statements";
 
-/** Steps 8, 10 and 11 as four statements. `write(sql, id)` gives the number of rows changed. */
-async function byHand(exec, write) {
-  const statements = [];
-  for (const table of ["deliveries", "runs"]) {
-    await exec(
-      `CREATE TABLE ${table} (id text PRIMARY KEY, done boolean NOT NULL DEFAULT false, lease_until bigint)`,
-    );
-    statements.push({
-      claim: `INSERT INTO ${table} (id, lease_until) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE
-        SET lease_until = excluded.lease_until WHERE NOT ${table}.done AND ${table}.lease_until < $3`,
-      finish: `UPDATE ${table} SET done = true WHERE id = $1`,
-    });
-  }
-  const [delivery, run] = statements;
-  const must = async (sql, ...values) => {
-    if ((await write(sql, values)) !== 1) throw new Error("A write was refused.");
-  };
-  return async (request) => {
-    const { occurrenceId, data } = bareVerify(request);
-    const [deliveryId, now] = [request.headers["callback-delivery-id"], Date.now()];
-    await must(delivery.claim, deliveryId, now + 600_000, now);
-    await must(run.claim, occurrenceId, now + 30_000, now);
-    readData(data);
-    await must(run.finish, occurrenceId);
-    await must(delivery.finish, deliveryId);
-  };
-}
-
-const postgresByHand = (pool) =>
-  byHand(
-    (sql) => pool.query(sql),
-    async (sql, values) => (await pool.query(sql, values)).rowCount,
-  );
-
-function sqliteByHand(database) {
-  const prepared = {};
-  function write(sql, values) {
-    prepared[sql] ??= database.prepare(sql.replace(/\$\d/g, "?"));
-    return prepared[sql].run(...values).changes;
-  }
-  return byHand((sql) => database.exec(sql), write);
-}
+/** `goals` is by the number in flight. */
+const COMPARISONS = [
+  { store: "Redis", against: POWERTOOLS, goals: { 1: 0.95, 64: 1.5 } },
+  { store: "PostgreSQL", against: BY_HAND, goals: { 1: 1.25, 64: 6 } },
+  { store: "MySQL", against: BY_HAND, goals: { 1: 1, 64: 2 } },
+  { store: "MongoDB", against: BY_HAND, goals: { 1: 1, 64: 2 } },
+  { store: "SQLite", against: BY_HAND, goals: { 1: 1, 64: 2 } },
+];
 
 const race = ratios();
-for (const [name, against, createPeer, loads] of [
-  [
-    "Redis",
-    "bare HMAC and Powertools idempotency",
-    powertools,
-    [
-      [64, 12_800, 2],
-      [1, 3000, 0.9],
-    ],
-  ],
-  [
-    "PostgreSQL",
-    "four statements by hand",
-    postgresByHand,
-    [
-      [64, 6400, 6],
-      [1, 800, 0.9],
-    ],
-  ],
-  [
-    "SQLite",
-    "four statements by hand",
-    sqliteByHand,
-    [
-      [64, 2560],
-      [1, 800],
-    ],
-  ],
-]) {
-  if (process.env.STORE && process.env.STORE !== name) continue;
-  const { client, stores, stop } = await BACKENDS[name]();
-  const [ours, theirs] = [through(createReceiver(stores)), await createPeer(client)];
-  for (const [inFlight, count, goal] of loads) {
-    const contender = (run) => calling(deliveries("greatwait", 400), run, count, inFlight);
-    await race(
-      `${name}, ${inFlight} in flight`,
-      { ours: contender(ours), [against]: contender(theirs) },
-      { [against]: goal },
-    );
+
+async function raceNewCallbacks({ store, against, goals }, opened) {
+  const ours = through(createReceiver(opened.stores));
+  const once = await ONCE[store](opened);
+  const theirs = (delivery) => once(bareVerify(delivery));
+  for (const inFlight of [1, 64]) {
+    const contender = (run) => calling(deliveries("greatwait", 400), run, inFlight);
+    const row = { work: store, against, inFlight, goal: goals[inFlight] };
+    await race(row, { ours: contender(ours), theirs: contender(theirs) });
   }
-  await stop();
+}
+
+/** Each is a retry of a finished occurrence, under a new delivery id. */
+async function raceDuplicates(opened) {
+  const next = deliveries("greatwait", 400, { retriesOf: "occ_finished0001" });
+  const receive = createReceiver(opened.stores);
+  let theirRuns = 0;
+  const once = ONCE.Redis(opened, () => void theirRuns++);
+  const theirs = (delivery) => once(bareVerify(delivery));
+  await through(receive)(next());
+  await theirs(next());
+
+  const row = { work: "A duplicate, Redis 2 ms away", against: POWERTOOLS, inFlight: 1, goal: 1.8 };
+  await race(row, { ours: calling(next, through(receive, "duplicate_run")), theirs: calling(next, theirs) });
+  if (theirRuns !== 1) throw new Error("Powertools ran a duplicate.");
+}
+
+for (const comparison of COMPARISONS.filter(({ store }) => isWanted(store))) {
+  const { start, driver } = STORES[comparison.store];
+  await using(start(), (server) =>
+    withStores(server, driver, (opened) => raceNewCallbacks(comparison, opened)),
+  );
+}
+if (isWanted("Redis")) {
+  await using(startPlainRedis(), ({ port }) =>
+    using(startSlowProxy(port, 2), (proxy) => withStores(proxy, STORES.Redis.driver, raceDuplicates)),
+  );
 }

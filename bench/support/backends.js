@@ -1,44 +1,30 @@
-// Real servers for the store benchmarks, each with the package's stores on it.
-import { rmSync } from "node:fs";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
-import { createClient } from "@redis/client";
-import pg from "pg";
-import { createPostgresCallbackStores } from "../../dist/postgres.js";
-import { createRedisCallbackStores } from "../../dist/redis.js";
-import { createSqliteCallbackStores } from "../../dist/sqlite.js";
-import { scratchFolder, startPostgres, startRedis } from "../../test/integration/support/servers.js";
+// The integration tests' servers and drivers.
+import { BACKENDS, openStores, specFor } from "../../test/integration/stores/backends.js";
+import { startRedis } from "../../test/integration/support/servers.js";
 
-const host = "127.0.0.1";
+export { BACKENDS, openStores, specFor };
 
-/** Each gives `{ client, stores, stop }`. */
-export const BACKENDS = {
-  async Redis() {
-    const server = await startRedis({ args: [] });
-    const client = await createClient({ socket: { host, port: server.port } }).connect();
-    return {
-      client,
-      stores: createRedisCallbackStores({ client }),
-      stop: () => client.close().then(server.stop),
-    };
-  },
-  async PostgreSQL() {
-    const server = await startPostgres();
-    const client = new pg.Pool({ host, port: server.port, user: "postgres", max: 10 }).on("error", () => {});
-    return {
-      client,
-      stores: createPostgresCallbackStores({ client }),
-      stop: () => client.end().then(server.stop),
-    };
-  },
-  async SQLite() {
-    const folder = scratchFolder();
-    const client = new DatabaseSync(join(folder, "stores.db"));
-    client.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
-    const stop = () => {
-      client.close();
-      rmSync(folder, { recursive: true });
-    };
-    return { client, stores: createSqliteCallbackStores({ database: client }), stop };
-  },
+/** The tests' Redis syncs every write to disk. A hosted one does not. */
+export const startPlainRedis = () => startRedis({ args: [] });
+
+/** By name: the server and driver that stand for a store. All but Redis sync every commit to disk. */
+export const STORES = {
+  Redis: { start: startPlainRedis, driver: "node-redis" },
+  PostgreSQL: { start: BACKENDS.PostgreSQL.start, driver: "pg" },
+  MySQL: { start: BACKENDS["MySQL 8"].start, driver: "mysql2" },
+  MongoDB: { start: BACKENDS.MongoDB.start, driver: "mongodb" },
+  SQLite: { start: BACKENDS.SQLite.start, driver: "node:sqlite" },
 };
+
+/** Calls `use` with a resource, and then ends it whatever happens. */
+export async function using(opening, use) {
+  const resource = await opening;
+  try {
+    return await use(resource);
+  } finally {
+    await (resource.stop ?? resource.close)();
+  }
+}
+
+/** Calls `use` with fresh stores on a server. */
+export const withStores = (server, driver, use) => using(openStores(specFor(server, driver)), use);

@@ -40,21 +40,15 @@ const SCHEMES = {
     "webhook-timestamp": at,
     "webhook-signature": `v1,${hmac(Buffer.from(KEY.secret, "base64"), `${id}.${at}.`, body, "base64")}`,
   }),
-  stripe: (body, _, at) => ({ "stripe-signature": `t=${at},v1=${hmac(KEY.secret, `${at}.`, body, "hex")}` }),
-  octokit: (body, id) => ({
-    "x-github-event": "push",
-    "x-github-delivery": id,
-    "x-hub-signature-256": `sha256=${hmac(KEY.secret, "", body, "hex")}`,
-  }),
 };
 
 const ENVELOPE_BYTES = 400;
 
-/** Makes a source of `{ rawBody, headers }` whose bodies have about `bytes`. */
-export function deliveries(scheme, bytes, { shape = "records", now = Date.now } = {}) {
+/** Makes a source of `{ rawBody, headers }` whose bodies have about `bytes`. With `retriesOf`, all are of that occurrence. */
+export function deliveries(scheme, bytes, { shape = "records", retriesOf } = {}) {
   const data = dataOf(bytes - ENVELOPE_BYTES, shape);
   return () => {
-    const occurrenceId = newId("occ");
+    const occurrenceId = retriesOf ?? newId("occ");
     const rawBody = Buffer.from(
       `{"version":"2026-08-23","type":"schedule.occurrence","scheduleId":"sch_bench0001","occurrenceId":"${occurrenceId}",` +
         `"plannedFor":"2027-01-01T00:00:00.000Z","attempt":1,"trigger":{"kind":"automatic"},"completion":{"token":` +
@@ -65,9 +59,13 @@ export function deliveries(scheme, bytes, { shape = "records", now = Date.now } 
       "user-agent": "bench",
       "content-type": "application/json",
       "content-length": `${rawBody.length}`,
-      ...SCHEMES[scheme](rawBody, newId("dlv"), `${Math.floor(now() / 1000)}`, occurrenceId),
+      ...SCHEMES[scheme](rawBody, newId("dlv"), `${Math.floor(Date.now() / 1000)}`, occurrenceId),
     };
     // Through JSON, so that the strings are flat, as an HTTP parser's are.
     return { rawBody, headers: JSON.parse(JSON.stringify(headers)) };
   };
 }
+
+/** Inputs for the suites that time our other ways in. No comparison uses these sizes, or this shape. */
+export const SMALL_AND_LARGE = { "1.1 KB": 1100, "41 KB": 41_000 };
+export const textDeliveries = (bytes, scheme = "greatwait") => deliveries(scheme, bytes, { shape: "text" });

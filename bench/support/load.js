@@ -2,8 +2,6 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { calling } from "./measure.js";
 
-const CONNECTIONS = 32;
-
 /** A keep-alive connection, as a function that sends a request and resolves on a 200. Far lighter than fetch. */
 async function open(port) {
   const socket = connect({ port, host: "127.0.0.1", noDelay: true });
@@ -32,16 +30,19 @@ function serialize({ rawBody, headers }) {
   return Buffer.concat([Buffer.from(`POST /callbacks HTTP/1.1\r\n${lines.join("")}\r\n`), rawBody]);
 }
 
-/** A contender that posts `count` fresh deliveries to a loopback port over 32 connections. */
-export const posting = (port, next, count) =>
-  async function round() {
-    const idle = await Promise.all(Array.from({ length: CONNECTIONS }, () => open(port)));
-    async function send(request) {
-      const connection = idle.pop();
-      await connection.send(request);
-      idle.push(connection);
-    }
-    const rate = await calling(() => serialize(next()), send, count, CONNECTIONS)();
+/** A contender that posts fresh deliveries to a loopback port, with a connection for each one in flight. */
+export function posting(port, next, inFlight) {
+  let idle;
+  async function send(request) {
+    const connection = idle.pop();
+    await connection.send(request);
+    idle.push(connection);
+  }
+  const timed = calling(() => serialize(next()), send, inFlight);
+  return async function round(roundMs) {
+    idle = await Promise.all(Array.from({ length: inFlight }, () => open(port)));
+    const rate = await timed(roundMs);
     for (const { socket } of idle) socket.destroy();
     return rate;
   };
+}

@@ -1,18 +1,22 @@
-// The peers, each called as its own documentation shows.
+// How the other side verifies a delivery. Each gives its id and its envelope.
 import { createHmac, createSecretKey, timingSafeEqual } from "node:crypto";
 import { Webhook } from "standardwebhooks";
-import { KEY, readData } from "./ours.js";
+import { KEY } from "./ours.js";
 
 const webhook = new Webhook(KEY.secret);
 const key = createSecretKey(Buffer.from(KEY.secret));
 
-export const standardWebhooks = ({ rawBody, headers }) => readData(webhook.verify(rawBody, headers).data);
+export const standardWebhooks = ({ rawBody, headers }) => ({
+  deliveryId: headers["webhook-id"],
+  envelope: webhook.verify(rawBody, headers),
+});
 
-/** The floor: one HMAC with a prepared key, and one parse. Gives the envelope. */
+/** The floor: one HMAC with a prepared key, and one parse. */
 export function bareVerify({ rawBody, headers }) {
-  const prefix = `${headers["callback-timestamp"]}.${headers["callback-delivery-id"]}.`;
+  const deliveryId = headers["callback-delivery-id"];
+  const prefix = `${headers["callback-timestamp"]}.${deliveryId}.`;
   const expected = createHmac("sha256", key).update(prefix).update(rawBody).digest();
-  if (!timingSafeEqual(expected, Buffer.from(headers["callback-signature"].slice(3), "hex")))
-    throw new Error("Forged.");
-  return JSON.parse(rawBody.toString());
+  const given = Buffer.from(headers["callback-signature"].slice(3), "hex");
+  if (!timingSafeEqual(expected, given)) throw new Error("Forged.");
+  return { deliveryId, envelope: JSON.parse(rawBody.toString()) };
 }
