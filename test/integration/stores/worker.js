@@ -7,7 +7,7 @@ import { checkCallbackStores } from "../../../dist/testing.js";
 import { openStores } from "./backends.js";
 import { load, openReleasedStores } from "./release.js";
 
-const { spec, key, log, leaseMs, storeTimeoutMs, transactional, fault, release } = JSON.parse(
+const { spec, key, log, leaseMs, storeTimeoutMs, transactional, holdMs, fault, release } = JSON.parse(
   process.argv[2],
 );
 const { createCallbackReceiver, createNodeCallbackMiddleware } = release
@@ -28,7 +28,7 @@ async function handler(delivery) {
   suffer("before the work");
   // Leaves the other workers a moment in which to race.
   await sleep(1);
-  if (transactional) await commit(delivery, run.id);
+  if (transactional) await commit(delivery, run.id, holdMs && (() => sleep(holdMs)));
   else appendFileSync(log, `${JSON.stringify(run)}\n`);
   suffer("after the work");
 }
