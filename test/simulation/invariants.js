@@ -1,66 +1,217 @@
 // The guarantees, stated once. The simulation reports what happens; this says what must never.
+// A blocked process runs ahead of the others, so whatever compares two processes waits for `checkHistory`.
 
-/** Whether finishing `done` finishes `wanted` too, by the protocol's duplicate rules. */
-const covers = (done, wanted, strictOnceOnly) =>
-  done.occurrenceId === wanted.occurrenceId &&
-  (strictOnceOnly ||
-    (wanted.redeliveryAttempt
-      ? done.redeliveryAttempt >= wanted.redeliveryAttempt
-      : !done.redeliveryAttempt));
+/** How soon after a failed call a process is expected to have tried again. */
+const RETRY_MS = 1100;
 
 /**
- * Watches one history. A `work` is `{ run, state, handedOff, couldNotRecord() }`. A `run` names an
- * occurrence's run, and is `forged` unless it is genuine, fresh and under a key that its receiver accepts.
+ * Whether, at this time, a process had been frozen or cut off from the store for as long as a lease can bear.
+ * Renewal is due after a third of a lease, so that is the other two thirds.
  */
-export function createInvariants(strictOnceOnly) {
-  const violations = [];
-  const works = [];
-  /** Runs for which Greatwait has heard "success" with the finish on record. */
-  const acknowledged = [];
-  const check = (holds, promise) => holds || violations.push(promise);
-  const isFinished = (run) =>
-    works.some((work) => work.state === "finished" && covers(work.run, run, strictOnceOnly));
+function wasOutOfTouch(process, time, leaseMs) {
+  const troubles = process.troubles.filter(({ from }) => from <= time).sort((a, b) => b.until - a.until);
+  let since = time;
+  let isExcusable = false;
+  for (const { from, until, cause } of troubles) {
+    if (until + RETRY_MS < since) break;
+    since = Math.min(since, from);
+    // A burst of short synchronous handlers is no excuse: the library must renew between them.
+    if (cause !== "busy" || until - from > leaseMs / 3) isExcusable = true;
+  }
+  return isExcusable && time - since >= (2 / 3) * leaseMs - Math.min(RETRY_MS, leaseMs / 10);
+}
 
-  return {
-    violations,
+/** Watches one history. A `run` is `{ occurrenceId, redeliveryAttempt }`. */
+export class Invariants {
+  violations = [];
+  #works = [];
+  #handOffs = [];
+  #handlerCalls = [];
+  #grants = [];
+  #successes = [];
+  #unanswered = new Set();
+  #world;
 
-    /** What a delivery that arrives now must not run again. */
-    arriving: (run) => ({
-      ...run,
-      mustNotRun: acknowledged.some((done) => covers(done, run, strictOnceOnly)),
-    }),
+  constructor(world) {
+    this.#world = world;
+  }
 
-    touched(run) {
-      check(!run.forged, "nothing forged reaches a store or runs");
-    },
+  /** `work` is the one to blame in a trace, if any. */
+  check(holds, promise, work) {
+    if (holds) return;
+    const now = work?.startedAt ?? this.#world.now;
+    this.#world.trace?.({ now, name: "BROKEN" }, `${promise} ${work?.run.occurrenceId ?? ""}`);
+    if (!this.violations.includes(promise)) this.violations.push(promise);
+  }
 
-    starting(work) {
-      check(!work.run.mustNotRun, "acknowledged work does not run again");
-      // Work handed to a queue is at least once. Otherwise the one exception is a run that could not record itself.
-      for (const earlier of works) {
-        if (earlier.handedOff || work.handedOff || earlier.couldNotRecord()) continue;
-        const sameOccurrence = earlier.run.occurrenceId === work.run.occurrenceId;
-        check(!(earlier.state === "running" && sameOccurrence), "one handler at a time for an occurrence");
-        check(
-          !(earlier.state === "finished" && covers(earlier.run, work.run, strictOnceOnly)),
-          "finished work does not run again",
+  /** Whether finishing `done` finishes `wanted` too, by the protocol's duplicate rules. */
+  #covers(done, wanted) {
+    if (done.occurrenceId !== wanted.occurrenceId) return false;
+    if (this.#world.setup.strictOnceOnly) return true;
+    return wanted.redeliveryAttempt
+      ? done.redeliveryAttempt >= wanted.redeliveryAttempt
+      : !done.redeliveryAttempt;
+  }
+
+  hasFinished(run, by) {
+    return this.#works.some((work) => work.finishedAt <= by && this.#covers(work.run, run));
+  }
+
+  // What the simulation reports.
+
+  /** Gives the function to call with the answer. */
+  requestArrived(process, delivery, isGenuine) {
+    const request = { process };
+    this.#unanswered.add(request);
+    return ({ status }) => {
+      this.#unanswered.delete(request);
+      const isRefusal = status >= 400 && status < 500 && !(status === 422 && delivery.failedPermanently);
+      this.check(isRefusal !== isGenuine, "a delivery is refused if and only if it is forged or stale");
+      if (status === 200) this.toldSuccess(process, delivery.run);
+    };
+  }
+
+  storeCalled(process, { operation, id, deliveryId = id }) {
+    if (operation !== "claim" || !deliveryId.startsWith("delivery:")) return;
+    this.check(process.genuine.has(deliveryId.slice("delivery:".length)), "nothing forged reaches a store");
+  }
+
+  claimGranted(process, { id }) {
+    this.#grants.push({ process, id, at: this.#world.now });
+  }
+
+  handlerCalled(process, { id, run }) {
+    this.check(process.genuine.has(id), "nothing forged runs");
+    this.#handlerCalls.push({ run, startedAt: process.now });
+  }
+
+  slotTaken(process) {
+    this.check(process.running <= this.#world.setup.concurrency, "no more runs at once than `concurrency`");
+  }
+
+  /** Gives the work's record, for the caller to set `finishedAt` and `endedAt`. A job has no `handledAt`. */
+  workStarted(process, run, { hasLease, handledAt }) {
+    const startedAt = process.now;
+    const work = { process, run, hasLease, handledAt, startedAt, finishedAt: Infinity, endedAt: Infinity };
+    this.#works.push(work);
+    return work;
+  }
+
+  committed(work) {
+    work.finishedAt = this.#world.now;
+  }
+
+  workAborted(work) {
+    const { process, startedAt } = work;
+    const { leaseMs } = this.#world.setup;
+    const lapsed = process.troubles.some(
+      ({ until }) => until + RETRY_MS >= startedAt && wasOutOfTouch(process, until + RETRY_MS, leaseMs),
+    );
+    this.check(
+      lapsed || this.#wasOverdue(work, process.now),
+      "work is aborted only when its lease has ended",
+      work,
+    );
+  }
+
+  handedOff(process, run) {
+    const handOff = { process, run, startedAt: process.now, isOpen: true, settledAt: Infinity };
+    this.#handOffs.push(handOff);
+    return handOff;
+  }
+
+  jobEnded(process, run, { outcome, started }) {
+    this.check(
+      !started || (outcome !== "rejected" && outcome !== "busy"),
+      "a job rejects only if nothing ran",
+    );
+    if (outcome === "succeeded" || outcome === "duplicate") this.toldSuccess(process, run);
+  }
+
+  toldSuccess(process, run) {
+    this.#successes.push({ run, at: process.now });
+  }
+
+  /** What an operator who looks into a run finds: `succeeded`, `failed`, or nothing while it may still finish. */
+  verdictOn(run, at) {
+    if (this.hasFinished(run, at)) return "succeeded";
+    const handOffs = this.#handOffs.filter((handOff) => handOff.run.occurrenceId === run.occurrenceId);
+    if (!this.#world.isCalm && handOffs.some(({ isOpen }) => isOpen)) return undefined;
+    for (const handOff of handOffs) handOff.settledAt = Math.min(handOff.settledAt, at);
+    return "failed";
+  }
+
+  // The exceptions.
+
+  /** Whether the work had gone on past `maxRunMs`, which is the user's word that it has hung. */
+  #wasOverdue({ handledAt, endedAt }, time) {
+    const { maxRunMs, leaseMs } = this.#world.setup;
+    // That limit counts from the claim, which is up to a lease older than the handler.
+    return Math.min(endedAt, time) >= handledAt + maxRunMs - leaseMs;
+  }
+
+  /** Whether the run was claimed from its holder, by `time`, in a way that no library could prevent. */
+  #wasTakenFrom(holder, time) {
+    const { process, run, startedAt } = holder;
+    return this.#grants.some(({ id, at, process: taker }) => {
+      if (id !== `run:${run.occurrenceId}` || at < startedAt || at > time) return false;
+      if (process.diedAt <= at || this.#wasOverdue(holder, at)) return true;
+      return taker !== process && wasOutOfTouch(process, at, this.#world.setup.leaseMs);
+    });
+  }
+
+  // The checks that span processes.
+
+  /** Called when the faults are over and every process is idle. */
+  checkAtRest() {
+    const { database, setup } = this.#world;
+    for (const { process } of this.#unanswered) this.check(process.isDead, "every request is answered");
+    for (const { process, run, finishedAt, hasLease } of this.#works) {
+      const hasStores = hasLease || setup.worker === "reports with stores";
+      if (finishedAt === Infinity || process.isDead || !hasStores) continue;
+      const call = { ...run, id: `run:${run.occurrenceId}`, strictOnceOnly: setup.strictOnceOnly };
+      this.check(database.shows(call), "a living process records every finish");
+    }
+  }
+
+  /** Called when the history is over. */
+  checkHistory() {
+    for (const { run, at } of this.#successes) {
+      this.check(this.hasFinished(run, at), "success is told only for finished work");
+    }
+    // A worker that takes no claim is at least once.
+    const leased = this.#works.filter(({ hasLease }) => hasLease).sort((a, b) => a.startedAt - b.startedAt);
+    for (const [index, later] of leased.entries()) {
+      for (const earlier of leased.slice(0, index)) this.#checkSecondRun(earlier, later);
+    }
+    const { strictOnceOnly, worker } = this.#world.setup;
+    if (strictOnceOnly && worker === "reports without stores") this.#checkRunsInDoubt();
+  }
+
+  #checkSecondRun(earlier, later) {
+    const { run, startedAt } = later;
+    if (earlier.run.occurrenceId !== run.occurrenceId) return;
+    const overlaps = startedAt < Math.min(earlier.endedAt, earlier.process.diedAt);
+    // A commit that lands after its work gave up on it keeps out a second commit, not a second try.
+    const hadFinished = earlier.finishedAt <= Math.min(startedAt, earlier.endedAt);
+    const repeats = hadFinished && this.#covers(earlier.run, run);
+    if (!(overlaps || repeats) || this.#wasTakenFrom(earlier, startedAt)) return;
+    this.check(!repeats, "finished work does not run again", later);
+    this.check(!overlaps, "one run at a time for an occurrence", later);
+  }
+
+  #checkRunsInDoubt() {
+    for (const call of this.#handlerCalls) {
+      const { run, startedAt: at } = call;
+      if (!run.redeliveryAttempt) continue;
+      for (const handOff of this.#handOffs) {
+        const inDoubt = this.#covers(handOff.run, run) && handOff.startedAt < at && at < handOff.settledAt;
+        this.check(
+          !inDoubt || this.#wasTakenFrom(handOff, at),
+          "a strict run in doubt is not redelivered",
+          call,
         );
       }
-      works.push(work);
-    },
-
-    toldSuccess(run, recorded) {
-      check(!run.forged && isFinished(run), "success is told only for finished work");
-      if (recorded) acknowledged.push(run);
-    },
-
-    refused(run, status) {
-      check(run.forged || status >= 500, "a fresh, genuine delivery gets no 4xx");
-    },
-
-    /** After the faults have ended, one more retry must settle the run. */
-    retriedInCalm(run, status) {
-      check(status === 200 && isFinished(run), "no work is lost");
-    },
-  };
+    }
+  }
 }

@@ -1,245 +1,182 @@
-// Three receivers on shared stores, a queue worker and Greatwait, played through one history.
-import {
-  createCallbackReceiver,
-  createInMemoryCallbackStores,
-  createRotatingCallbackKeyResolver,
-  reportCallbackCompletion,
-} from "../../src/index.js";
-import { signCallback } from "../../src/testing/index.js";
-import { installClock, settle } from "./clock.js";
-import { createInvariants } from "./invariants.js";
+// One history: three servers on a shared store, Greatwait, a queue and an operator. A seed decides all of it.
+import { startApp } from "./app.js";
+import { Database } from "./database.js";
+import { EventLoop, runUntilIdle } from "./event-loop.js";
+import { Greatwait } from "./greatwait.js";
+import { Invariants } from "./invariants.js";
+import { Machine } from "./library.js";
+import { Mishaps } from "./mishaps.js";
+import { Process } from "./process.js";
+import { Random } from "./random.js";
+import { drawSetup } from "./setup.js";
 
-const STORE_TIMEOUT_MS = 5000;
-const MAX_RUN_MS = 60_000;
-const HORIZON_MS = 200_000;
-// A strict lease runs to the deadline by the receiver's clock, which may be 300 s slow.
-const LONGEST_LEASE_MS = 340_000;
-const OLD_KEY = { id: "key_old", secret: "simulated-old-secret" };
-const NEW_KEY = { id: "key_new", secret: "simulated-new-secret" };
-const CALM_WORK = { form: "inline", durationMs: 0, ending: "finishes" };
+const SERVERS = ["A", "B", "C"].map((name) => new Machine(name));
+const CONSOLE = new Machine("operator");
+const HOUR_MS = 3_600_000;
 
-const never = () => new Promise(() => {});
+class World {
+  /** The loop of everything that is not a process: the store, Greatwait and the queue. */
+  outside = new EventLoop(0);
+  /** The living servers, and then the operator's console. */
+  processes = [];
+  /** Set once the faults are over. */
+  isCalm = false;
+  database = new Database(this, CONSOLE.library);
+  greatwait = new Greatwait(this);
+  invariants = new Invariants(this);
+  mishaps = new Mishaps(this);
+  #runs = [];
+  #ids = 0;
 
-/** Plays a history and gives the invariants it broke. Every code that it meets is added to `seen`. */
-export async function play(history, scheduler, seen) {
-  const { strictOnceOnly } = history;
-  const [realFetch, { stackTraceLimit }] = [globalThis.fetch, Error];
-  // Stacks would be a large part of the time.
-  Error.stackTraceLimit = 0;
-  const clock = installClock(Date.UTC(2027, 0, 1));
-  const invariants = createInvariants(strictOnceOnly);
-  const shared = createInMemoryCallbackStores({ now: clock.now });
-  /** By delivery id. */
-  const runs = new Map();
-  /** By owner: its renewals and finishes. */
-  const writes = new Map();
-  const reportsToLose = new Set();
-  const unrecorded = new Set();
-  let [calm, storeCalls, workCount, overlapEndsAt] = [false, 0, 0, undefined];
-
-  /** A point at which the scheduler may run anything else first, and at which a dead process stops. */
-  async function step(process) {
-    if (!calm) await scheduler.schedule(Promise.resolve());
-    if (process?.dead) await never();
-  }
-
-  function faultyStores(process) {
-    const faulty = (store, operation) => async (claim) => {
-      if (process.dead) return never();
-      if (store === "replay") invariants.touched(runs.get(claim.id));
-      const { from, length } = history.outage;
-      const index = storeCalls++;
-      const fault = calm
-        ? undefined
-        : index >= from && index < from + length
-          ? "fails"
-          : history.storeFaults[index];
-      const write = { fault, startedAt: clock.now() };
-      if (store === "occurrences" && /renew|finish/.test(operation)) {
-        writes.set(claim.owner, [...(writes.get(claim.owner) ?? []), write]);
-      }
-
-      // A call already on the wire applies even if its sender dies.
-      await step();
-      if (fault === "fails") throw new Error("store failed");
-      if (fault === "stalls") return never();
-      if (fault === "applies late") await clock.sleep(STORE_TIMEOUT_MS * 2);
-      const answer = shared[store][operation](claim);
-      await step(process);
-      if (fault === "applies, then fails") throw new Error("reply lost");
-      if (fault === "applies, no reply") return never();
-      write.endedAt = clock.now();
-      return answer;
-    };
-    const wrap = (store) =>
-      Object.fromEntries(Object.keys(shared[store]).map((name) => [name, faulty(store, name)]));
-    return { occurrences: wrap("occurrences"), replay: wrap("replay") };
-  }
-
-  const failed = ({ fault, startedAt, endedAt = clock.now() }) =>
-    fault || endedAt - startedAt >= STORE_TIMEOUT_MS;
-
-  async function handler(process, delivery) {
-    const run = process.arrivals.get(delivery.rawBody);
-    const plan = (!calm && history.works[workCount++]) || CALM_WORK;
-    const { owner } = delivery.completion.claims;
-    const claimedAt = clock.now();
-    const handedOff = plan.form === "defer()";
-    invariants.touched(run);
-    if (plan.reportLost) reportsToLose.add(delivery.deliveryId);
-
-    async function work() {
-      if (process.dead && !handedOff) return never();
-      const record = { run, handedOff, state: "running" };
-      record.couldNotRecord = () =>
-        process.dead ||
-        writes.get(owner)?.some(failed) ||
-        (!strictOnceOnly && (record.endedAt ?? clock.now()) - claimedAt >= MAX_RUN_MS);
-      invariants.starting(record);
-      const signal = plan.ending === "heeds the signal" && !handedOff ? delivery.signal : undefined;
-      if (plan.durationMs) await clock.sleep(plan.durationMs);
-      await step(handedOff ? undefined : process);
-      record.endedAt = clock.now();
-      record.state = plan.ending === "throws" || signal?.aborted ? "gave up" : "finished";
-      if (plan.ending === "throws") throw new Error("work failed");
+  constructor(seed, { seen = new Set(), trace }) {
+    this.random = new Random(seed);
+    this.setup = drawSetup(this.random);
+    this.seen = seen;
+    this.trace = trace;
+    for (const machine of SERVERS) {
+      const skewMs = this.random.chance(this.setup.skewRate)
+        ? this.random.pick(-250_000, 250_000, 400_000)
+        : 0;
+      this.processes.push(this.#startServer(machine, { now: 0, skewMs }));
     }
-
-    if (plan.form === "inline") return work();
-    if (plan.form === "defer(work)") return delivery.defer(work);
-    const copy = JSON.parse(JSON.stringify(delivery.completion));
-    const options = { stores: faultyStores({}), onEvent: () => unrecorded.add(delivery.deliveryId) };
-    step()
-      .then(work)
-      .then(
-        () => "succeeded",
-        () => "failed",
-      )
-      .then((status) => reportCallbackCompletion(copy, status, options))
-      .catch((error) => seen.add(error.code));
-    return delivery.defer();
+    this.processes.push(new Process(this, CONSOLE, { now: 0, skewMs: 0 }));
   }
 
-  function startProcess(skewMs, hasNewKey) {
-    const process = { skewMs, hasNewKey, arrivals: new Map() };
-    const keys = () => ({
-      current: OLD_KEY,
-      next: process.hasNewKey ? { ...NEW_KEY, overlapEndsAt: new Date(overlapEndsAt) } : undefined,
-    });
-    process.receive = createCallbackReceiver({
-      ...faultyStores(process),
-      resolveKey: createRotatingCallbackKeyResolver({ keys }),
-      handler: (delivery) => handler(process, delivery),
-      now: () => clock.now() + skewMs,
-      strictOnceOnly,
-      maxRunMs: strictOnceOnly ? undefined : MAX_RUN_MS,
-      onEvent({ code, deliveryId }) {
-        seen.add(code);
-        if (code === "finish_failed") unrecorded.add(deliveryId);
-      },
-    });
+  get now() {
+    return this.outside.now;
+  }
+
+  newId(prefix) {
+    return `${prefix}_${++this.#ids}`;
+  }
+
+  anyProcess() {
+    return this.processes[this.random.below(SERVERS.length)];
+  }
+
+  noteEvent(process, { code, status, deliveryId }) {
+    this.seen.add(code);
+    this.trace?.(process, `${status ?? "event"} ${code} ${deliveryId ?? ""}`);
+  }
+
+  restart(dead) {
+    this.processes[this.processes.indexOf(dead)] = this.#startServer(dead.machine, dead);
+  }
+
+  #startServer(machine, { now, skewMs }) {
+    const process = new Process(this, machine, { now, skewMs });
+    process.hasNewKey = this.greatwait.overlapEndsAt !== undefined;
+    startApp(this, process);
     return process;
   }
-  const processes = history.skewsMs.map((skewMs) => startProcess(skewMs, false));
 
-  // The report can overtake a stalled finish, so it never counts as proof that the run is on record.
-  globalThis.fetch = async (url, { body }) => {
-    const deliveryId = url.split("/").at(-1);
-    if (JSON.parse(body).status === "succeeded") invariants.toldSuccess(runs.get(deliveryId), false);
-    await step();
-    if (reportsToLose.has(deliveryId)) throw new Error("network down");
-    return { ok: true };
-  };
+  async play() {
+    this.trace?.(this.outside, JSON.stringify(this.setup));
+    this.#schedule();
+    if (await this.#comesToRest()) {
+      this.invariants.checkAtRest();
+      await this.#retryInCalm();
+    }
+    this.invariants.checkHistory();
+    return this.invariants.violations;
+  }
 
-  async function sign({ occurrence, redeliveryAttempt, forgery }) {
-    const deliveryId = `dlv_${runs.size}`;
-    const occurrenceId = `occ_${occurrence}`;
-    const current = overlapEndsAt ? NEW_KEY : OLD_KEY;
-    const key = { secret: { ...current, secret: "guess" }, "retired key": OLD_KEY }[forgery] ?? current;
-    const run = { deliveryId, occurrenceId, redeliveryAttempt, forgery, key, signedAt: clock.now() };
-    runs.set(deliveryId, run);
-    const deadline = new Date(clock.now() + 40_000).toISOString();
-    const request = await signCallback({
-      key,
-      deliveryId,
-      occurrenceId,
-      timestamp: String(clock.now()),
-      attempt: redeliveryAttempt || 1,
-      trigger: { kind: redeliveryAttempt ? "redelivery" : "automatic" },
-      completion: { token: "simulated-token", url: `https://greatwait.invalid/${deliveryId}`, deadline },
+  async #comesToRest() {
+    const isIdle = await runUntilIdle(this.outside, this.processes, this.now + HOUR_MS);
+    this.invariants.check(isIdle, "renewals and retries come to an end");
+    return isIdle;
+  }
+
+  /** Each occurrence comes due at the start. Late copies, redeliveries, forgeries and verdicts follow. */
+  #schedule() {
+    const { random, outside, greatwait, setup } = this;
+    const later = (action) =>
+      outside.setTimeout(action, random.below(setup.leaseMs * random.pick(0.001, 2, 6)));
+    const first = this.anyProcess();
+
+    for (let index = 0; index < setup.occurrences; index++) {
+      const automatic = { occurrenceId: `occ_${index}`, redeliveryAttempt: 0 };
+      this.#runs.push(automatic);
+      greatwait.deliver(automatic, { to: first });
+      for (let extras = index < 2 ? random.below(4) : 0; extras > 0; extras--) {
+        const run = { ...automatic, redeliveryAttempt: random.pick(0, 9, 9, 10) };
+        if (run.redeliveryAttempt) this.#runs.push(run);
+        later(() => greatwait.deliver(run));
+      }
+      if (random.chance(0.2)) later(() => greatwait.forge(automatic));
+      if (setup.strictOnceOnly && random.chance(0.2)) later(() => this.#settleByHand(automatic));
+    }
+  }
+
+  /** The operator finds out how a run really ended, and tells the stores. */
+  #settleByHand(run) {
+    const operator = this.processes.at(-1);
+    const { inspectableStoresOn, settleCallbackRun } = operator.library;
+    operator.loop.post(this.now, () => {
+      const verdict = this.invariants.verdictOn(run, operator.now);
+      if (!verdict) return;
+      this.noteEvent(operator, { code: `verdict: ${verdict}` });
+      settleCallbackRun(
+        inspectableStoresOn(this.database.directBackendFor(operator)),
+        run.occurrenceId,
+        verdict,
+      );
     });
-    if (forgery === "body") request.rawBody[request.rawBody.length - 5] ^= 1;
-    if (forgery === "occurrence") request.headers["callback-occurrence-id"] = "occ_other";
-    run.forged = Boolean(forgery) && forgery !== "retired key";
-    return { run, request };
   }
 
-  async function send({ run: signed, request }, process) {
-    const receiverNow = clock.now() + process.skewMs;
-    const retired = signed.key === OLD_KEY && process.hasNewKey && receiverNow >= overlapEndsAt;
-    const unprovable =
-      Math.abs(receiverNow - signed.signedAt) > 300_000 || (signed.key === NEW_KEY && !process.hasNewKey);
-    const run = invariants.arriving({ ...signed, forged: signed.forged || retired || unprovable });
-    const rawBody = request.rawBody.slice();
-    process.arrivals.set(rawBody, run);
-    const { status, body } = await process.receive({ ...request, rawBody });
-    if (process.dead) return undefined;
-    if (status === 200)
-      invariants.toldSuccess(run, body.includes("handled") && !unrecorded.has(run.deliveryId));
-    else if (status !== 202) invariants.refused(run, status);
-    return status;
-  }
+  /** The clocks are set right and every lease ends. Then one more delivery must settle each run. */
+  async #retryInCalm() {
+    const { outside, greatwait, invariants } = this;
+    this.isCalm = true;
+    outside.now = Math.max(outside.now, ...this.processes.map(({ now }) => now)) + HOUR_MS;
+    const servers = this.processes.slice(0, SERVERS.length);
+    let drained = 0;
+    for (const process of servers) {
+      process.skewMs = 0;
+      process.hasNewKey = greatwait.overlapEndsAt !== undefined;
+      process.receive.drain().then(() => drained++);
+    }
 
-  const HAPPENINGS = {
-    crash({ to }) {
-      processes[to].dead = true;
-      processes[to] = startProcess(processes[to].skewMs, Boolean(overlapEndsAt));
-    },
-    "time passes": ({ ms }) => pendingMs.push(ms),
-    rotation({ to, ms }) {
-      overlapEndsAt ??= clock.now() + ms;
-      processes[to].hasNewKey = true;
-    },
-    "key deploy"() {
-      for (const process of processes) process.hasNewKey = Boolean(overlapEndsAt);
-    },
-  };
-  const pendingMs = [];
-
-  try {
-    for (const delivery of history.deliveries) {
-      (delivery.afterMs ? clock.sleep(delivery.afterMs) : step()).then(async () => {
-        const signed = await sign(delivery);
-        for (const to of [delivery.to, ...delivery.replayTo]) step().then(() => send(signed, processes[to]));
+    const waiting = [...this.#runs];
+    const retryNext = (isSettled = false) => {
+      greatwait.deliverOnce(waiting[0], ({ status, body }) => {
+        if (body.includes("run_in_doubt") && !isSettled) {
+          this.#settleByHand(waiting[0]);
+          outside.setTimeout(() => retryNext(true), 10);
+        } else if (status === 200) {
+          waiting.shift();
+          if (waiting.length > 0) retryNext();
+        }
       });
-    }
+    };
+    retryNext();
+    await this.#comesToRest();
+    invariants.check(drained === servers.length, "drain() resolves once the work is over");
+    invariants.check(waiting.length === 0, "no work is lost");
+  }
+}
 
-    const end = clock.now() + HORIZON_MS;
-    for (let steps = 0; ; ) {
-      await settle();
-      if (pendingMs.length) await clock.advance(pendingMs.shift());
-      else if (scheduler.count()) {
-        for (const happening of history.happenings)
-          if (happening.afterSteps === steps) HAPPENINGS[happening.kind](happening);
-        steps++;
-        await scheduler.waitOne();
-      } else if (clock.now() + clock.idleMs() < end) await clock.advance(clock.idleMs());
-      else break;
-    }
-
-    // Everything restarts healthy, the leases end, and Greatwait retries every run. Its answers may all have been lost.
-    for (const process of processes) process.dead = true;
-    clock.clear();
-    await clock.advance(LONGEST_LEASE_MS);
-    calm = true;
-    const healthy = startProcess(0, Boolean(overlapEndsAt));
-    for (const delivery of history.deliveries) {
-      const signed = await sign({ ...delivery, forgery: undefined });
-      invariants.retriedInCalm(signed.run, await send(signed, healthy));
-    }
-    return invariants.violations;
+/**
+ * Plays one history, and gives the guarantees that it broke. The codes and faults that it meets are added to
+ * `seen`. `trace(actor, text)` gets each step.
+ */
+export async function play(seed, options = {}) {
+  const { stackTraceLimit } = Error;
+  // Stacks would be a large part of the time.
+  Error.stackTraceLimit = 0;
+  try {
+    return await new World(seed, options).play();
   } finally {
-    clock.uninstall();
-    globalThis.fetch = realFetch;
     Error.stackTraceLimit = stackTraceLimit;
   }
+}
+
+/** One history's steps as lines of text, in order of time. */
+export async function traceOf(seed) {
+  const steps = [];
+  await play(seed, { trace: ({ now, name = "store" }, text) => steps.push({ now, name, text }) });
+  steps.sort((a, b) => a.now - b.now);
+  return steps.map(
+    ({ now, name, text }) => `${(now / 1000).toFixed(3).padStart(9)} ${name.padEnd(8)} ${text}`,
+  );
 }

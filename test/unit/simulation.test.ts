@@ -1,29 +1,38 @@
-// `HISTORIES=1000000 npm test -- simulation` runs the long form; `SEED` picks other histories.
-import fc from "fast-check";
+// The long form is `test/simulation/run.js`, which also prints any history step by step.
 import { expect, it } from "vitest";
-import { history } from "../simulation/history.js";
-import { play } from "../simulation/world.js";
-import { expectNoLeak } from "../support/leaks.js";
+import { play, traceOf } from "../simulation/world.js";
 
-const numRuns = Number(process.env.HISTORIES ?? 1000);
-const seed = Number(process.env.SEED ?? 20270101);
+const HISTORIES = 1000;
 
-it(
-  `keeps every guarantee through ${numRuns} histories of faults`,
-  async () => {
-    const seen = new Set();
-    const property = fc.asyncProperty(history, fc.scheduler(), async (choices, scheduler) => {
-      expect(await play(choices, scheduler, seen)).toEqual([]);
-      expectNoLeak();
-    });
-    await fc.assert(property, { numRuns, seed, unbiased: true });
+// A simulation that never met these would prove little.
+const MUST_MEET = {
+  answers: `handled, duplicate_delivery, duplicate_run, deferred, in_progress, overloaded, handler_failed,
+    failed_permanently, run_in_doubt, store_unavailable, stale_timestamp, unknown_key, invalid_signature,
+    occurrence_mismatch`,
+  faults:
+    "lease_lost, run_timed_out, renew_failed, finish_failed, release_failed, deferred_failed, report_failed",
+  jobs: "job: succeeded, job: duplicate, job: busy, job: failed, job: rejected",
+  verdicts: "verdict: succeeded, verdict: failed",
+  transactions:
+    "transaction: none, transaction: rolls back, transaction: swallows errors, transaction: throws after",
+  mishaps: "mishap: kill, mishap: freeze, mishap: cut off, mishap: store down, mishap: rotation",
+};
 
-    // A simulation that never met these would prove little.
-    const met =
-      `handled duplicate_delivery duplicate_run deferred in_progress handler_failed store_unavailable
-      stale_timestamp unknown_key invalid_signature occurrence_mismatch lease_lost run_timed_out renew_failed
-      finish_failed release_failed deferred_failed report_failed`.split(/\s+/);
-    expect([...seen].sort()).toEqual(met.sort());
-  },
-  60_000 + numRuns * 20,
-);
+it(`keeps every guarantee through ${HISTORIES} histories of faults`, { timeout: 120_000 }, async () => {
+  const seen = new Set();
+  for (let seed = 0; seed < HISTORIES; seed++) {
+    const broken = await play(seed, { seen });
+    expect(broken, `node test/simulation/run.js --show ${seed}`).toEqual([]);
+  }
+
+  const expected = Object.values(MUST_MEET).flatMap((list) => list.split(/,\s+/));
+  expect([...seen].sort()).toEqual(expected.sort());
+});
+
+it("plays the same history for a seed, whatever was played before it", async () => {
+  const seeds = Array.from({ length: 20 }, (_, seed) => seed);
+  const traces = [];
+  for (const seed of seeds) traces[seed] = await traceOf(seed);
+
+  for (const seed of seeds.reverse()) expect(await traceOf(seed)).toEqual(traces[seed]);
+});
