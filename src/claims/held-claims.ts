@@ -17,7 +17,15 @@ export function runClaimCall(run: RunClaim, deliveryId?: string): Call {
 export const deliveryClaimCall = (id: string, owner: string): Call =>
   callFor("claim", "delivery", { id, owner, leaseMs: REPLAY_WINDOW_MS, retainMs: REPLAY_WINDOW_MS });
 
-const FINISHED_HERE: Reply = { answer: "finished" };
+/** What came of asking for claims. */
+export type Taken = Reply | { answer: "failed"; error: unknown };
+
+const FINISHED_HERE: Taken = { answer: "finished" };
+
+const failed = (why: string): Taken => ({
+  answer: "failed",
+  error: new CallbackError("store_unavailable", why),
+});
 
 /** One owner's claims, from taking them to finishing or releasing them, on a store that may fail or stall. */
 export class Claims {
@@ -33,32 +41,29 @@ export class Claims {
     this.inBackground = inBackground;
   }
 
-  /** Asks for the claims. Rejects if the store fails, and then holds none. */
-  async take(): Promise<Reply> {
+  /** Asks for the claims. Unless the answer is "claimed", none is held. */
+  async take(): Promise<Taken> {
     const { unrecorded, timeoutMs } = this.ledger;
     if (unrecorded.covers(this.call)) return FINISHED_HERE;
-    if (unrecorded.isFull) {
-      throw new CallbackError("store_unavailable", "Too much finished work is waiting to be recorded.");
-    }
+    if (unrecorded.isFull) return failed("Too much finished work is waiting to be recorded.");
 
-    let reply: Reply;
+    let taken: Taken;
     try {
       this.sentAt = performance.now();
-      reply = await this.ledger.send(this.call);
-      if (reply.answer === "claimed" && performance.now() - this.sentAt >= this.call.leaseMs) {
-        throw new CallbackError("store_unavailable", "The claim's reply took longer than leaseMs.");
-      }
+      taken = await this.ledger.send(this.call);
+      if (taken.answer !== "claimed") return taken;
+      // A run that had lost its lease may have finished here while this claim was on its way.
+      if (unrecorded.covers(this.call)) taken = FINISHED_HERE;
+      else if (performance.now() - this.sentAt < this.call.leaseMs) return taken;
+      else taken = failed("The claim's reply took longer than leaseMs.");
     } catch (error) {
-      // A claim may have landed all the same. The store gets only a moment, or the 503 would take twice as long.
-      const undo = async () => this.ledger.send(this.#callTo("release"));
-      await waitUpTo(timeoutMs / 50, undo());
-      throw error;
+      taken = { answer: "failed", error };
     }
 
-    // A run that had lost its lease may have finished here while this claim was on its way.
-    if (reply.answer !== "claimed" || !unrecorded.covers(this.call)) return reply;
-    await this.release();
-    return FINISHED_HERE;
+    // Even a claim that failed may have landed. The store gets only a moment, or a 503 would take twice as long.
+    const undo = async () => this.ledger.send(this.#callTo("release"));
+    await waitUpTo(timeoutMs / 50, undo());
+    return taken;
   }
 
   /** Extends the run's lease, and gives whether it is still this owner's. Rejects if the store fails. */

@@ -1,6 +1,6 @@
 // The claim rules, as pure functions. SQL and Lua restate them, and a differential test holds each to these.
 import { type Call, deliveryCallOf, type Reply } from "./backend.js";
-import { type ClaimRecord, EMPTY_RECORD, isFinished, unlessExpired, withFactsOf } from "./record.js";
+import { type ClaimRecord, isFinished, unlessExpired, withFactsOf } from "./record.js";
 
 /** The reply to a call, and the record to keep: the same object if nothing changed, `undefined` for none. */
 export interface Ruling {
@@ -16,10 +16,11 @@ function withLease(record: ClaimRecord, owner: string | undefined, leaseUntil: n
 /** The facts that a finish adds to a record. */
 export function factsOfFinish(call: Call, now: number): ClaimRecord {
   return {
-    ...EMPTY_RECORD,
     automaticFinished: call.redeliveryAttempt === 0,
     redeliveryFinished: call.redeliveryAttempt,
     retainUntil: now + call.retainMs,
+    owner: undefined,
+    leaseUntil: 0,
   };
 }
 

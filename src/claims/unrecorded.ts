@@ -18,14 +18,16 @@ export class Unrecorded {
 
   /** Notes a finish that is on its way to the store. */
   add(finish: Call): void {
-    this.#finishes.set(finish.id, [...(this.#finishes.get(finish.id) ?? []), finish]);
+    const finishes = this.#finishes.get(finish.id);
+    if (finishes) finishes.push(finish);
+    else this.#finishes.set(finish.id, [finish]);
   }
 
   /** Forgets a finish that the store now has. */
   remove(finish: Call): void {
-    const others = this.#finishes.get(finish.id)?.filter((other) => other !== finish);
-    if (others?.length) this.#finishes.set(finish.id, others);
-    else this.#finishes.delete(finish.id);
+    const finishes = this.#finishes.get(finish.id) as Call[];
+    if (finishes.length === 1) this.#finishes.delete(finish.id);
+    else finishes.splice(finishes.indexOf(finish), 1);
   }
 
   /** Whether the store would answer "finished" to this claim, if it had every finish. */
@@ -40,7 +42,10 @@ const byStore = new WeakMap<object, Unrecorded>();
 
 /** The one list for a store, shared by every receiver and queue worker that uses it. */
 export function unrecordedFor(store: object): Unrecorded {
-  const unrecorded = byStore.get(store) ?? new Unrecorded();
-  if (!byStore.has(store)) byStore.set(store, unrecorded);
+  let unrecorded = byStore.get(store);
+  if (!unrecorded) {
+    unrecorded = new Unrecorded();
+    byStore.set(store, unrecorded);
+  }
   return unrecorded;
 }

@@ -43,6 +43,8 @@ export function readOccurrenceId(given: unknown): string {
 
 /** A key id: visible ASCII, with no comma. */
 export const KEY_ID = /^[!-+\--~]{1,200}$/;
+// `parseInstant` checks the rest.
+const TIMESTAMP = /^[^\s,]+$/;
 const SIGNATURE = /^v1=[0-9a-f]{64}$/;
 const JSON_TYPE = /^application\/json\s*(;|$)/i;
 const REPEATED = /^([^,]+)(, ?\1)+$/;
@@ -61,10 +63,11 @@ function lookUpIn(headers: CallbackHeaders): (name: HeaderName) => unknown {
   };
 }
 
-/** A header's text. Copies that agree count as one; copies that differ keep a comma, which no form allows. */
-function textOf(value: unknown): string {
-  const text = `${value ?? ""}`.trim();
-  return text.includes(",") ? text.replace(REPEATED, "$1") : text;
+/** A header's text if it has the right form. Copies that agree count as one; those that differ fit no form. */
+function textOf(value: unknown, form: RegExp): string | undefined {
+  if (typeof value === "string" && form.test(value)) return value;
+  const tidied = `${value ?? ""}`.trim().replace(REPEATED, "$1");
+  return form.test(tidied) ? tidied : undefined;
 }
 
 const malformed = (name: HeaderName) =>
@@ -73,20 +76,20 @@ const malformed = (name: HeaderName) =>
 /** Step 3: checks the content type and the form of all five headers. */
 export function parseHeaders(headers: CallbackHeaders | undefined): Checked<ParsedHeaders> {
   const header = lookUpIn(headers ?? {});
-  if (!JSON_TYPE.test(textOf(header("content-type")))) {
+  if (!textOf(header("content-type"), JSON_TYPE)) {
     return refuse("unsupported_media_type", "The content-type must be application/json.");
   }
 
-  const timestamp = textOf(header("callback-timestamp"));
+  const timestamp = textOf(header("callback-timestamp"), TIMESTAMP) ?? "";
   const sentAt = parseInstant(timestamp);
   if (!(sentAt >= 0)) return malformed("callback-timestamp");
-  const deliveryId = textOf(header("callback-delivery-id"));
-  if (!ID.test(deliveryId)) return malformed("callback-delivery-id");
-  const occurrenceId = textOf(header("callback-occurrence-id"));
-  if (!ID.test(occurrenceId)) return malformed("callback-occurrence-id");
-  const keyId = textOf(header("callback-key-id"));
-  if (!KEY_ID.test(keyId)) return malformed("callback-key-id");
-  const signature = textOf(header("callback-signature"));
-  if (!SIGNATURE.test(signature)) return malformed("callback-signature");
+  const deliveryId = textOf(header("callback-delivery-id"), ID);
+  if (!deliveryId) return malformed("callback-delivery-id");
+  const occurrenceId = textOf(header("callback-occurrence-id"), ID);
+  if (!occurrenceId) return malformed("callback-occurrence-id");
+  const keyId = textOf(header("callback-key-id"), KEY_ID);
+  if (!keyId) return malformed("callback-key-id");
+  const signature = textOf(header("callback-signature"), SIGNATURE);
+  if (!signature) return malformed("callback-signature");
   return { ok: true, timestamp, sentAt, deliveryId, occurrenceId, keyId, signature };
 }

@@ -60,9 +60,7 @@ export async function authenticate(
   const headers = parseHeaders(request.headers);
   if (!headers.ok) return headers;
   const { deliveryId, occurrenceId, keyId } = headers;
-  events.known.deliveryId = deliveryId;
-  events.known.occurrenceId = occurrenceId;
-  events.known.keyId = keyId;
+  events.learn({ deliveryId, occurrenceId, keyId });
 
   // 4. Refuse a stale timestamp. A clock that gives NaN refuses too.
   const nowMs = now();
@@ -103,8 +101,6 @@ export async function authenticate(
   }
 
   events.hide(envelope.completion?.token);
-  events.known.scheduleId = envelope.scheduleId;
-  events.known.attempt = envelope.attempt;
-  events.known.trigger = triggerOf(envelope);
+  events.learn({ scheduleId: envelope.scheduleId, attempt: envelope.attempt, trigger: triggerOf(envelope) });
   return new Authentic(body, deliveryId, envelope);
 }

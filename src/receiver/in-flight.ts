@@ -1,38 +1,43 @@
-import { ignore, unlessAborted } from "../support/time.js";
+import type { InBackground } from "../claims/insist.js";
 
-const HOUR_MS = 3_600_000;
-
-/** Counts a receiver's work, for `drain()`. It keeps no promises: Workers forbid sharing one between requests. */
+/** Counts unfinished work: a request's, for the host's `waitUntil`, or a whole receiver's, for `drain()`. */
 export class InFlight {
   #count = 0;
-  readonly #draining = new Set<() => void>();
+  readonly #waiting: (() => void)[] = [];
+  readonly #whole: InFlight | undefined;
+
+  /** Work that is counted here is also counted in `whole`. */
+  constructor(whole?: InFlight) {
+    this.#whole = whole;
+  }
 
   /** Notes work that has begun. */
   begin(): void {
     this.#count++;
+    this.#whole?.begin();
   }
 
   /** Notes work that has ended. */
   end(): void {
-    if (--this.#count > 0) return;
-    for (const drained of this.#draining) drained();
+    this.#count--;
+    while (this.isIdle && this.#waiting.length > 0) this.#waiting.pop()?.();
+    this.#whole?.end();
   }
 
-  /** Resolves once nothing is in flight. Rejects with the signal's reason if it aborts first. */
-  async drain(signal: AbortSignal | undefined): Promise<void> {
-    if (this.#count === 0) return;
-    let drained = ignore;
-    const idle = new Promise<void>((resolve) => {
-      drained = resolve;
-    });
-    this.#draining.add(drained);
-    // Retries in the background do not keep a process alive, unless someone is waiting for them.
-    const keepAlive = setInterval(ignore, HOUR_MS);
-    try {
-      await unlessAborted(idle, signal);
-    } finally {
-      clearInterval(keepAlive);
-      this.#draining.delete(drained);
-    }
+  /** Counts work until it ends. */
+  readonly track: InBackground = (work) => {
+    this.begin();
+    const end = () => this.end();
+    work.then(end, end);
+  };
+
+  /** Whether nothing is in flight. */
+  get isIdle(): boolean {
+    return this.#count === 0;
+  }
+
+  /** Resolves when the work in flight has ended. Each caller gets its own promise, as Workers require. */
+  ended(): Promise<void> {
+    return new Promise((resolve) => this.#waiting.push(resolve));
   }
 }

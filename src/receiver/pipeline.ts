@@ -9,32 +9,34 @@ import { Run } from "../run/run.js";
 import { runDelivery } from "../run/run-delivery.js";
 import { ignore } from "../support/time.js";
 import { describeType } from "../support/values.js";
-import { type Authentic, authenticate } from "./authenticate.js";
-import { claimOrRefuse, refuseIfInDoubt } from "./claim.js";
+import { authenticate } from "./authenticate.js";
 import type { RequestContext } from "./context.js";
+import { refusalOf, refuseIfInDoubt } from "./refusals.js";
 import type { ReceiverSettings } from "./settings.js";
+import type { Slots } from "./slots.js";
 
 const OVERLOADED: Outcome = { code: "overloaded", message: "No run ended within maxWaitMs to make room." };
 
 /** Takes a request through the protocol. */
-export async function handleRequest(context: RequestContext, settings: ReceiverSettings): Promise<Outcome> {
+export async function handleRequest(
+  context: RequestContext,
+  settings: ReceiverSettings,
+  slots: Slots,
+): Promise<Outcome> {
   // 1 to 7. Prove that the delivery is genuine.
   const authentic = await authenticate(context.request, settings, context.events);
   if (!authentic.ok) return authentic.outcome;
 
   // Wait for a slot, holding no claim.
-  if (!context.takeFreeSlot()) {
+  let releaseSlot = slots.takeFree();
+  if (!releaseSlot) {
     authentic.shrink();
-    if (!(await context.waitForSlot(settings.maxWaitMs))) return OVERLOADED;
+    releaseSlot = await slots.waitForOne(settings.maxWaitMs);
+    if (!releaseSlot) return OVERLOADED;
   }
-  return await claimAndRun(authentic, context, settings);
-}
+  context.releaseSlot = releaseSlot;
+  const { rawBody, envelope, deliveryId } = authentic;
 
-async function claimAndRun(
-  { rawBody, envelope, deliveryId }: Authentic,
-  context: RequestContext,
-  settings: ReceiverSettings,
-): Promise<Outcome> {
   // 9. Read the trigger. It comes before 8 here only so that both claims can share a round trip.
   const redeliveryAttempt = isRedelivery(envelope) ? envelope.attempt : 0;
   const strictness = chooseStrictness(settings.isStrict, envelope);
@@ -54,7 +56,7 @@ async function claimAndRun(
   };
   const deliveryClaimId = claimId(settings.namespace, deliveryId);
   const claims = new Claims(ledger, runClaimCall(claim, deliveryClaimId), context.inBackground);
-  let refusal = await claimOrRefuse(claims);
+  let refusal = refusalOf(await claims.take(), claims);
   // Greatwait retries by itself only if it heard of no success. A person may ask for a redelivery at any time.
   if (!refusal && strictOnceOnly && redeliveryAttempt) refusal = await refuseIfInDoubt(claims);
   if (refusal) return refusal;

@@ -1,12 +1,14 @@
 import { type CallbackResponse, type Outcome, responseFor } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
 import { Events } from "../support/events.js";
-import { RequestContext } from "./context.js";
+import { ignore, unlessAborted } from "../support/time.js";
+import { createContext, type RequestContext } from "./context.js";
 import { InFlight } from "./in-flight.js";
-import { Lifetime } from "./lifetime.js";
 import { handleRequest } from "./pipeline.js";
 import { type CallbackReceiverOptions, receiverSettings } from "./settings.js";
 import { Slots } from "./slots.js";
+
+const HOUR_MS = 3_600_000;
 
 /** What the adapters need: a receiver, or any function that wraps one. */
 export type CallbackReceive = (request: CallbackRequest) => Promise<CallbackResponse>;
@@ -31,33 +33,36 @@ export function createCallbackReceiver<Data = unknown>(
   options: CallbackReceiverOptions<Data>,
 ): CallbackReceiver {
   const settings = receiverSettings((options ?? {}) as CallbackReceiverOptions);
-  const inFlight = new InFlight();
   const slots = new Slots(settings.concurrency);
+  const allWork = new InFlight();
 
   async function receive(request: CallbackRequest): Promise<CallbackResponse> {
-    const startedAt = performance.now();
     const events = new Events(settings.onEvent);
-    const lifetime = new Lifetime(inFlight);
-    lifetime.begin();
+    const requestWork = new InFlight(allWork);
+    requestWork.begin();
 
     let context: RequestContext | undefined;
     let outcome: Outcome;
     try {
-      context = new RequestContext(request, events, lifetime, slots);
-      outcome = await handleRequest(context, settings);
+      context = createContext(request, events, requestWork);
+      outcome = await handleRequest(context, settings, slots);
     } catch (error) {
       outcome = { code: "handler_failed", message: "The receiver failed.", error };
     }
     // Deferred work keeps its slot until it ends.
-    if (outcome.code !== "deferred") context?.onWorkEnded();
+    if (outcome.code !== "deferred") context?.releaseSlot();
 
     const response = responseFor(outcome.code);
-    if (settings.onEvent)
-      events.emit({ ...outcome, status: response.status, durationMs: performance.now() - startedAt });
-    lifetime.end();
+    events.emitAnswer(outcome, response.status);
+    requestWork.end();
     return response;
   }
 
-  receive.drain = ({ signal }: { signal?: AbortSignal | undefined } = {}) => inFlight.drain(signal);
+  receive.drain = async ({ signal }: { signal?: AbortSignal | undefined } = {}) => {
+    if (allWork.isIdle) return;
+    // Retries in the background do not keep a process alive, unless someone is waiting for them.
+    const keepAlive = setInterval(ignore, HOUR_MS);
+    await unlessAborted(allWork.ended(), signal).finally(() => clearInterval(keepAlive));
+  };
   return receive;
 }

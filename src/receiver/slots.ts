@@ -1,3 +1,6 @@
+/** Gives a slot back. Calls after the first do nothing. */
+export type ReleaseSlot = () => void;
+
 /** Lets a fixed number of runs go on at once, and the rest wait in order. */
 export class Slots {
   #free: number;
@@ -8,29 +11,29 @@ export class Slots {
   }
 
   /** Takes a slot if one is free, which means that nobody is waiting. */
-  takeFree(): boolean {
-    if (this.#free === 0) return false;
+  takeFree(): ReleaseSlot | undefined {
+    if (this.#free === 0) return undefined;
     this.#free--;
-    return true;
+    let held = true;
+    return () => {
+      if (!held) return;
+      held = false;
+      this.#free++;
+      if (this.#waiting.size > 0) this.#waiting.values().next().value?.();
+    };
   }
 
-  /** Waits for a slot, and gives whether one was taken within `maxWaitMs`. */
-  waitForOne(maxWaitMs: number): Promise<boolean> {
+  /** Waits up to `maxWaitMs` for a slot. */
+  waitForOne(maxWaitMs: number): Promise<ReleaseSlot | undefined> {
     return new Promise((resolve) => {
-      const leave = (admitted: boolean) => {
-        this.#waiting.delete(admit);
+      // Called when a slot has just come free, or by the timer when there is none.
+      const leave = () => {
+        this.#waiting.delete(leave);
         clearTimeout(timer);
-        resolve(admitted);
+        resolve(this.takeFree());
       };
-      const admit = () => leave(true);
-      const timer = setTimeout(leave, maxWaitMs, false);
-      this.#waiting.add(admit);
+      const timer = setTimeout(leave, maxWaitMs);
+      this.#waiting.add(leave);
     });
-  }
-
-  /** Passes a slot to whoever has waited longest, or frees it. */
-  release(): void {
-    if (this.#waiting.size === 0) this.#free++;
-    else this.#waiting.values().next().value?.();
   }
 }

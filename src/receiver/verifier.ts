@@ -7,7 +7,7 @@ import type { CallbackRequest } from "../protocol/request.js";
 import { type CallbackOutcomeCode, STATUS } from "../support/codes.js";
 import { Events } from "../support/events.js";
 import { authenticate } from "./authenticate.js";
-import { claimOrRefuse } from "./claim.js";
+import { refusalOf } from "./refusals.js";
 import { type CallbackVerifierOptions, verifierSettings } from "./settings.js";
 
 /** A verifier's verdict. Duplicates are not `ok`, though their `status` may be 200. */
@@ -63,7 +63,7 @@ export function createCallbackVerifier(
       ledger,
       deliveryClaimCall(claimId(settings.namespace, deliveryId), ledger.newOwner()),
     );
-    const refusal = await claimOrRefuse(claims);
+    const refusal = refusalOf(await claims.take(), claims);
     if (refusal) return refused(refusal);
     return {
       ok: true,

@@ -57,7 +57,9 @@ function outcomeOf(result: Outcome): CallbackJobResult["outcome"] {
 async function takeOver(handOff: Call, claims: Claims): Promise<Reply> {
   try {
     await claims.ledger.send({ ...handOff, operation: "release" });
-    return await claims.take();
+    const taken = await claims.take();
+    if (taken.answer === "failed") throw taken.error;
+    return taken;
   } catch (cause) {
     throw new CallbackError("store_unavailable", "The job did not start, as the store failed.", { cause });
   }
@@ -104,8 +106,7 @@ export async function runCallbackJob(
   checkNumbers({ leaseMs });
   const { target, events } = prepareReport(completion, options);
   const { run: handOff, deliveryId } = readClaims(target);
-  events.known.occurrenceId = splitClaimId(handOff.id).id;
-  events.known.deliveryId = splitClaimId(deliveryId).id;
+  events.learn({ occurrenceId: splitClaimId(handOff.id).id, deliveryId: splitClaimId(deliveryId).id });
   signal?.throwIfAborted();
 
   // An owner of the job's own, so that two copies of one job keep each other out.

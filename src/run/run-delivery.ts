@@ -22,8 +22,8 @@ export interface RunContext {
   /** Whether the host stops running code once it has answered. */
   awaitDeferred: boolean;
   inBackground: InBackground;
-  /** Called when the user's code has ended for good. */
-  onWorkEnded(): void;
+  /** Called when the user's code has ended for good, so that the next run can start. */
+  releaseSlot(): void;
 }
 
 const DEFERRED: Outcome = { code: "deferred", message: "The work is deferred." };
@@ -51,7 +51,7 @@ export async function runDelivery(
 
   const { work } = deferral;
   if (!work) {
-    context.onWorkEnded();
+    context.releaseSlot();
     await run.handOff(deferral);
     return DEFERRED;
   }
@@ -69,7 +69,7 @@ export async function runDelivery(
 
 /** Settles a run whose request is still open. */
 async function answerWith(run: Run, ended: Outcome, context: RunContext): Promise<Outcome> {
-  context.onWorkEnded();
+  context.releaseSlot();
   const { result, recorded } = await run.settle(ended);
   await recorded;
   return result;
@@ -82,7 +82,7 @@ async function reportWith(
   target: CallbackCompletionTarget,
   context: RunContext,
 ): Promise<void> {
-  context.onWorkEnded();
+  context.releaseSlot();
   const reportedByHand = run.state.name === "settled";
   const settlement = await run.settle(ended);
   if (!isSuccess(settlement.result)) context.events.emit({ ...settlement.result, code: "deferred_failed" });

@@ -36,20 +36,28 @@ export function callHook<Args extends unknown[]>(hook: (...args: Args) => unknow
   (async () => hook(...args))().catch(ignore);
 }
 
+type Known = Omit<CallbackEvent, "code" | "message">;
+
 /** The events of one request or job. */
 export class Events {
-  /** What is known of the request so far. Every event gets these fields. */
-  readonly known: Omit<Partial<CallbackEvent>, "code" | "message"> = {};
+  readonly #known: Known = {};
   readonly #secrets: string[] = [];
   readonly #onEvent: OnEvent | undefined;
+  readonly #startedAt: number;
 
   constructor(onEvent: OnEvent | undefined) {
     this.#onEvent = onEvent;
+    this.#startedAt = onEvent ? performance.now() : 0;
+  }
+
+  /** Adds fields to every later event. */
+  learn(fields: Known): void {
+    if (this.#onEvent) Object.assign(this.#known, fields);
   }
 
   /** Keeps a secret or a token out of the text of later events. */
   hide(secret: unknown): void {
-    if (typeof secret === "string" && secret) this.#secrets.push(secret);
+    if (this.#onEvent && typeof secret === "string" && secret) this.#secrets.push(secret);
   }
 
   /** Gives the user an event. Never throws. */
@@ -58,8 +66,13 @@ export class Events {
     if (onEvent) callHook(() => onEvent(this.#completed(event)));
   }
 
+  /** Gives the user the event that ends a request. */
+  emitAnswer(outcome: CallbackEvent, status: number): void {
+    if (this.#onEvent) this.emit({ ...outcome, status, durationMs: performance.now() - this.#startedAt });
+  }
+
   #completed(given: CallbackEvent): CallbackEvent {
-    const event = { ...given, ...this.known };
+    const event = { ...given, ...this.#known };
     if (event.error === undefined) return event;
     event.cause = describeCause(event.error, this.#secrets);
     if (event.cause.message.startsWith(event.message)) event.message = event.cause.message;

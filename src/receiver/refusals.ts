@@ -1,0 +1,43 @@
+import { isInDoubt } from "../claims/doubt.js";
+import type { Claims, Taken } from "../claims/held-claims.js";
+import { holderOf } from "../claims/ids.js";
+import type { Outcome } from "../protocol/outcomes.js";
+
+const storeFailed = (error: unknown): Outcome => ({
+  code: "store_unavailable",
+  message: "The store failed to take a claim.",
+  error,
+});
+
+/** How a request ends after asking for its claims; nothing, if they are now held. */
+export function refusalOf(taken: Taken, claims: Claims): Outcome | undefined {
+  if (taken.answer === "claimed") return undefined;
+  if (taken.answer === "failed") return storeFailed(taken.error);
+
+  const subject = taken.byDelivery || claims.call.id.startsWith("delivery:") ? "delivery" : "run";
+  if (taken.answer === "finished")
+    return { code: `duplicate_${subject}`, message: `The ${subject} already finished.` };
+
+  const held = holderOf(taken.heldBy ?? "");
+  if (held.since.getTime() === 0) return { code: "in_progress", message: `The ${subject} is in progress.` };
+  claims.ledger.events.learn(held);
+  return {
+    code: "in_progress",
+    message: `The ${subject} is in progress on ${held.holder} since ${held.since.toJSON()}.`,
+  };
+}
+
+/** Gives held claims up again if the run may have finished elsewhere without the stores hearing of it. */
+export async function refuseIfInDoubt(claims: Claims): Promise<Outcome | undefined> {
+  let refusal: Outcome;
+  try {
+    if (!(await isInDoubt(claims))) return undefined;
+    const message =
+      "The run was handed off, and its result is unknown. Find out, then call settleCallbackRun.";
+    refusal = { code: "run_in_doubt", message };
+  } catch (error) {
+    refusal = storeFailed(error);
+  }
+  await claims.release();
+  return refusal;
+}
