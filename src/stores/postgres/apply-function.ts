@@ -58,12 +58,11 @@ export const applyFunction = ({ apply, claims, commits }: Names): string => `CRE
           SELECT CASE
             WHEN EXISTS (
               SELECT FROM (
-                SELECT r.automatic_finished, r.redelivery_finished
-                WHERE greatest(r.lease_until, r.retain_until) > moment
+                SELECT r.automatic_finished, r.redelivery_finished, greatest(r.lease_until, r.retain_until) AS expiry
                 UNION ALL
-                SELECT c.automatic_finished, c.redelivery_finished FROM ${commits} c
-                WHERE c.id = ids[i] AND c.retain_until > moment
+                SELECT c.automatic_finished, c.redelivery_finished, c.retain_until FROM ${commits} c WHERE c.id = ids[i]
               ) facts WHERE CASE
+                WHEN facts.expiry <= moment THEN false
                 WHEN stricts[i] THEN facts.automatic_finished OR facts.redelivery_finished > 0
                 WHEN attempts[i] > 0 THEN facts.redelivery_finished >= attempts[i]
                 ELSE facts.automatic_finished END
@@ -78,10 +77,13 @@ export const applyFunction = ({ apply, claims, commits }: Names): string => `CRE
           IF answers[i] = 'claimed' AND answers[partners[i]] = 'claimed' THEN
             CONTINUE WHEN ids[i] = ANY (written);
             -- An expired record that no sweep has reached counts as empty.
-            UPDATE ${claims} SET automatic_finished = DEFAULT, redelivery_finished = DEFAULT, retain_until = DEFAULT
-            WHERE id = ids[i] AND retain_until <> '-infinity' AND greatest(lease_until, retain_until) <= moment;
-            UPDATE ${claims} SET owner = owners[i], lease_until = greatest(lease_until, moment + durations_ms[i] * ms)
-            WHERE id = ids[i];
+            UPDATE ${claims} r SET (owner, lease_until, automatic_finished, redelivery_finished, retain_until) = (
+              SELECT owners[i], greatest(r.lease_until, moment + durations_ms[i] * ms),
+                live AND r.automatic_finished,
+                CASE WHEN live THEN r.redelivery_finished ELSE 0 END,
+                CASE WHEN live THEN r.retain_until ELSE '-infinity' END
+              FROM (SELECT greatest(r.lease_until, r.retain_until) > moment AS live) record
+            ) WHERE r.id = ids[i];
           ELSIF answers[i] = 'claimed' AND ids[i] LIKE 'delivery:%' THEN
             -- Its run was refused: the delivery is finished if the run is, and otherwise released.
             IF answers[partners[i]] = 'finished' THEN

@@ -2,6 +2,7 @@ import type { Apply } from "../../claims/backend.js";
 import { checkOption } from "../../support/options.js";
 import { nodeModules } from "../../support/runtime.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
+import { isDriversOwn } from "../shared/driver.js";
 import { type Driver, driverOf, isNeonHttp, type PostgresClient, type Query } from "./client.js";
 import { joinedTransaction } from "./errors.js";
 import { oneAtATime } from "./one-at-a-time.js";
@@ -24,6 +25,9 @@ interface PgClient {
 interface Pglite {
   isInTransaction(): boolean;
 }
+
+const isPgClient = (client: unknown): client is PgClient => hasMethods(client, "getTransactionStatus");
+const isPglite = (client: unknown): client is Pglite => hasMethods(client, "isInTransaction");
 
 /** On a lone pg connection, a statement that meets an open transaction fails. */
 function pgClientQuery(client: PgClient, query: Query): Query {
@@ -50,33 +54,25 @@ function pgliteQuery(client: Pglite, query: Query): Query {
   };
 }
 
-/** Whether `query` is the driver's own: defined by the class that defines `sibling`, and not replaced since. */
-function hasOwnQuery(client: object, sibling: string): boolean {
-  let owner = client;
-  while (!Object.hasOwn(owner, "query") && Object.getPrototypeOf(owner)) owner = Object.getPrototypeOf(owner);
-  return owner !== client && Object.hasOwn(owner, sibling);
-}
-
 /** Adapts the stores' client, or refuses it by name. */
 export function connectionOf(client: PostgresClient): Connection {
   const { name, query } = driverOf(client, "client");
-  const isDirect = !nodeModules().getBuiltinModule?.("node:util").types.isProxy(client);
 
+  // Neon, postgres.js and Bun give functions, which have no class to look at.
+  const isDirect = !nodeModules().getBuiltinModule?.("node:util").types.isProxy(client);
   if (isNeonHttp(client)) return { name, query, sharesRoundTrips: isDirect };
   if (isSqlPool(client)) return { name, sharesRoundTrips: isDirect, ...sqlPoolConnection(client) };
+
   if (isPgPool(client)) {
-    return {
-      name,
-      query: pgPoolQuery(client),
-      sharesRoundTrips: isDirect && hasOwnQuery(client, "newClient"),
-    };
+    return { name, query: pgPoolQuery(client), sharesRoundTrips: isDriversOwn(client, "query", "newClient") };
   }
-  if (hasMethods(client, "isInTransaction")) {
-    return { name, query: pgliteQuery(client as unknown as Pglite, query), sharesRoundTrips: isDirect };
+  if (isPglite(client)) {
+    const sharesRoundTrips = isDriversOwn(client, "query", "describeQuery");
+    return { name, query: pgliteQuery(client, query), sharesRoundTrips };
   }
-  if (hasMethods(client, "getTransactionStatus")) {
-    const sharesRoundTrips = isDirect && hasOwnQuery(client, "getTransactionStatus");
-    return { name, query: pgClientQuery(client as unknown as PgClient, query), sharesRoundTrips };
+  if (isPgClient(client)) {
+    const sharesRoundTrips = isDriversOwn(client, "query", "getTransactionStatus");
+    return { name, query: pgClientQuery(client, query), sharesRoundTrips };
   }
 
   const isOldPgClient = fieldOf(client, "connectionParameters") !== undefined;

@@ -4,7 +4,7 @@
 import type { Apply, Call } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
 import { checkOption } from "../../support/options.js";
-import { ignore } from "../../support/time.js";
+import { ignore, startTimer, type Timer } from "../../support/time.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 import { driverOf, type PostgresJsClient, type Query } from "./client.js";
 import { oneAtATime } from "./one-at-a-time.js";
@@ -32,8 +32,8 @@ interface OwnConnection {
   watch(apply: Apply, call: Call): ReturnType<Apply>;
 }
 
-// The longest delay that timers honour.
-const MAX_TIMER_MS = 2 ** 31 - 1;
+// A day. A lease may be longer than a timer can wait.
+const MAX_HOLD_MS = 86_400_000;
 
 // Registered, so that all stores on a pool take the same connection, from either copy of the package.
 const OWN_CONNECTION = Symbol.for("greatwait.postgres.connection.v1");
@@ -45,8 +45,11 @@ const unwatched = (query: Query): OwnConnection => ({
   watch: (apply, call) => apply(call),
 });
 
-/** Whether this is a whole pool, and not one of its transactions. */
-export const isSqlPool = (client: unknown): client is SqlPool => hasMethods(client, "unsafe", "begin", "end");
+/** Whether this is a whole pool, and not one of its transactions or reserved connections. */
+export const isSqlPool = (client: unknown): client is SqlPool =>
+  hasMethods(client, "unsafe", "begin", "end") &&
+  !hasMethods(client, "savepoint") &&
+  !hasMethods(client, "release");
 
 const isPostgresJs3 = (sql: SqlPool) => sql.options?.shared?.typeArrayMap !== undefined;
 
@@ -62,7 +65,7 @@ function listenerConnection(sql: SqlPool): OwnConnection {
 
   const query = queryOf(listener);
   const idleSeconds = sql.options.idle_timeout;
-  let idleTimer: ReturnType<typeof setTimeout> | undefined;
+  let idleTimer: Timer | undefined;
   function closeUnlessListening(): void {
     if (Object.keys(sql.listen.channels ?? {}).length === 0) listener?.close().catch(ignore);
   }
@@ -72,8 +75,7 @@ function listenerConnection(sql: SqlPool): OwnConnection {
       return await query(text, values);
     } finally {
       // That pool ignores `idle_timeout`, on which a process may rely to exit.
-      if (idleSeconds) idleTimer = setTimeout(closeUnlessListening, idleSeconds * 1000);
-      idleTimer?.unref?.();
+      if (idleSeconds) idleTimer = startTimer(closeUnlessListening, idleSeconds * 1000, { background: true });
     }
   });
 }
@@ -92,7 +94,7 @@ function beforeEnd(sql: SqlPool, before: () => void): void {
 
 /** Reserves a connection from a run's claim until it settles, and gives it back when no run is held. */
 function reservedConnection(sql: SqlPool): OwnConnection {
-  const held = new Map<string, { leaseMs: number; timer: ReturnType<typeof setTimeout> }>();
+  const held = new Map<string, { leaseMs: number; timer: Timer }>();
   let reserved: Reserved | undefined;
   let statements = 0;
 
@@ -114,8 +116,7 @@ function reservedConnection(sql: SqlPool): OwnConnection {
   /** A run that was handed off never settles here, so each is forgotten a lease after its last renewal. */
   function hold(run: string, leaseMs: number): void {
     clearTimeout(held.get(run)?.timer);
-    const timer = setTimeout(() => forget(run), Math.min(leaseMs, MAX_TIMER_MS));
-    timer.unref?.();
+    const timer = startTimer(() => forget(run), Math.min(leaseMs, MAX_HOLD_MS), { background: true });
     held.set(run, { leaseMs, timer });
   }
 

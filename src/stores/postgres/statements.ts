@@ -116,7 +116,8 @@ export function statementsFor(names: Names, qualifier: string): Statements {
         SELECT id, attempt = 0, attempt, statement_timestamp() + ms * interval '1 millisecond' FROM call
         WHERE NOT EXISTS (
           SELECT FROM ${claims} r
-          WHERE r.id = $2::text AND greatest(r.lease_until, r.retain_until) > statement_timestamp() AND CASE
+          WHERE r.id = $2::text AND CASE
+            WHEN greatest(r.lease_until, r.retain_until) <= statement_timestamp() THEN false
             WHEN call.strict THEN r.automatic_finished OR r.redelivery_finished > 0
             WHEN call.attempt > 0 THEN r.redelivery_finished >= call.attempt
             ELSE r.automatic_finished END)

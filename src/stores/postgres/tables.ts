@@ -1,4 +1,4 @@
-import { CallbackError } from "../../support/errors.js";
+import { CallbackError, hasCode } from "../../support/errors.js";
 import { unexpectedReply } from "../shared/replies.js";
 import { type Driver, queryText } from "./client.js";
 import { hasSqlState } from "./errors.js";
@@ -103,7 +103,7 @@ export function tablesOn(driver: Driver, names: Names, createTables: boolean): T
   }
 
   function explainRefusal(error: unknown): never {
-    if (!hasSqlState(error, NOT_PERMITTED)) throw error;
+    if (hasCode(error, "store_unavailable") || !hasSqlState(error, NOT_PERMITTED)) throw error;
     throw unavailable(
       `This role may not use the stores. Grant it SELECT, INSERT, UPDATE and DELETE on ${names.claims} and ` +
         `${names.commits}, EXECUTE on ${names.apply}, and USAGE on their schema.`,

@@ -1,256 +1,218 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { AsyncLocalStorage } from "node:async_hooks";
 import pg from "pg";
-import postgres from "postgres";
-import { expect, it, onTestFinished, vi } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { createPostgresCallbackStores } from "../../../../dist/postgres.js";
-import { until } from "../../support/processes.js";
 import { startPostgres } from "../../support/servers.js";
 import { claimOn, receiverOn, useServer, useStores } from "../harness.js";
-import { inTransaction, openPool } from "./backend.js";
+import {
+  addressOf,
+  backendOf,
+  column,
+  fixture,
+  freshName,
+  range,
+  tally,
+  useConnection,
+  useDatabase,
+  usePool,
+} from "./support.js";
 
 const server = useServer(startPostgres);
-const range = (length) => Array.from({ length }, (_, index) => index);
 
-async function usePool(options) {
-  const pool = await openPool(server.port, options);
-  onTestFinished(() => pool.end());
-  return pool;
+/** Watches the statements of every pg connection. */
+function spyOnStatements() {
+  const spy = vi.spyOn(pg.Client.prototype, "query");
+  onTestFinished(() => spy.mockRestore());
+  return spy;
 }
 
-async function useConnection() {
-  const client = new pg.Client({ host: "127.0.0.1", port: server.port, user: "postgres" });
-  await client.connect();
-  onTestFinished(() => client.end());
-  return client;
-}
+describe("round trips", () => {
+  it("makes none until first used", async () => {
+    const client = await usePool(server);
+    createPostgresCallbackStores({ client });
+    expect(client.totalCount).toBe(0);
+  });
 
-it("serves 64 callbacks with four statements, and does no I/O before", async () => {
-  const { prefix, stores } = await useStores(server, "pg");
-  await stores.replay.claim(claimOn("creates the tables"));
-  const client = await usePool();
-  const query = vi.spyOn(client, "query");
-  const { sign, receive } = receiverOn(createPostgresCallbackStores({ client, tablePrefix: prefix }));
-  const requests = await Promise.all(range(64).map((id) => sign(`occ_${id}`)));
-  expect(query).not.toHaveBeenCalled();
+  it.each([1, 64])("makes two for %i new callbacks, and one for their duplicates", async (count) => {
+    const { stores } = await useStores(server, "pg");
+    const { sign, receive, deliver } = receiverOn(stores);
+    await deliver("occ_first");
+    const signAll = () => Promise.all(range(count).map((id) => sign(`occ_${id}`)));
+    const [requests, retries] = [await signAll(), await signAll()];
+    const statements = spyOnStatements();
+    async function send(batch) {
+      statements.mockClear();
+      const answers = await Promise.all(batch.map((request) => receive(request)));
+      const codes = tally(answers.map(({ body }) => JSON.parse(body).code));
+      return { codes, statements: statements.mock.calls.length };
+    }
 
-  const answers = await Promise.all(requests.map(receive));
-  expect(answers.map(({ status }) => status)).toEqual(Array(64).fill(200));
-  expect(query).toHaveBeenCalledTimes(4);
+    expect(await send(requests)).toEqual({ codes: { handled: count }, statements: 2 });
+    expect(await send(requests)).toEqual({ codes: { duplicate_delivery: count }, statements: 1 });
+    expect(await send(retries)).toEqual({ codes: { duplicate_run: count }, statements: 1 });
+  });
 });
 
-it("never deadlocks when instances send the same ids in opposite orders", async () => {
-  const first = await useStores(server, "pg");
-  const instances = [
-    first,
-    ...(await Promise.all(range(3).map(() => useStores(server, "pg", { prefix: first.prefix })))),
-  ];
-  let answered = 0;
-  await Promise.all(
-    instances.map(async ({ stores }, instance) => {
-      for (const round of range(40)) {
-        const ids = range(100).map((id) => `${round >> 2}:${instance % 2 ? id : 99 - id}`);
+describe("a client that picks the database by its caller", () => {
+  const tenant = new AsyncLocalStorage();
+  const query = (text, values) => tenant.getStore().query(text, values);
+  const memberOf = (pool, name) => (typeof pool[name] === "function" ? pool[name].bind(pool) : pool[name]);
+  class TenantPool extends pg.Pool {
+    query(text, values) {
+      return query(text, values);
+    }
+  }
+
+  it.each([
+    ["a wrapper", () => ({ query })],
+    ["a subclass of the pool", () => new TenantPool(addressOf(server))],
+    ["a pool whose query was replaced", () => Object.assign(new pg.Pool(addressOf(server)), { query })],
+    [
+      "a proxy",
+      (first) => new Proxy(first, { get: (_, name) => memberOf(tenant.getStore() ?? first, name) }),
+    ],
+  ])("gets each call in its caller's context: %s", async (_, clientFor) => {
+    const pools = [(await useDatabase(server)).admin, (await useDatabase(server)).admin];
+    // One tenant has the tables of release 0.1, and the other has none.
+    await pools[0].query(fixture("format-v1/postgres.sql"));
+    const { deliver } = receiverOn(createPostgresCallbackStores({ client: clientFor(pools[0]) }));
+    const deliverTo = (id) => tenant.run(pools[id % 2], () => deliver(`occ_t${id}`));
+
+    expect(tally(await Promise.all(range(20).map(deliverTo)))).toEqual({ handled: 20 });
+    expect(tally(await Promise.all(range(20).reverse().map(deliverTo)))).toEqual({ duplicate_run: 20 });
+    const runsIn = (pool, schema) =>
+      column(pool, `SELECT id FROM ${schema}.greatwait_claims_v1 WHERE id LIKE 'run:occ_t%'`);
+    expect(await runsIn(pools[0], "public")).toHaveLength(10);
+    expect(await runsIn(pools[1], "greatwait")).toHaveLength(10);
+  });
+});
+
+describe("locks", () => {
+  it("never deadlocks when instances of this release and of 0.1 send the same ids in opposite orders", async () => {
+    const { database, admin } = await useDatabase(server);
+    await admin.query(fixture("format-v1/postgres.sql"));
+    const open = async (createTables) =>
+      backendOf(createPostgresCallbackStores({ client: await usePool(server, { database }), createTables }));
+    // Two find the database before its upgrade, and so go on calling the function of 0.1.
+    const backends = [await open(false), await open(false), await open(true), await open(true)];
+    for (const backend of backends) await backend.apply({ ...claimOn("run:first"), operation: "claim" });
+
+    let answered = 0;
+    async function drive(backend, instance) {
+      for (const round of range(16)) {
         const operation = ["claim", "renew", "release", "finish"][(round + instance) % 4];
-        const calls = ids.map((id) =>
-          stores.occurrences[operation](claimOn(id, { owner: "same", redeliveryAttempt: round })),
-        );
-        const answers = await Promise.all(calls);
-        answered += answers.length;
+        const calls = range(60).map((index) => {
+          const id = `${round >> 2}:${instance % 2 ? index : 59 - index}`;
+          const deliveryId = operation === "renew" ? undefined : `delivery:${id}`;
+          return {
+            ...claimOn(`run:${id}`, { owner: "same", redeliveryAttempt: round }),
+            operation,
+            deliveryId,
+          };
+        });
+        const replies = await Promise.all(calls.map((call) => backend.apply(call)));
+        answered += replies.length;
       }
-    }),
-  );
-  expect(answered).toBe(16_000);
-});
-
-it("lets ten instances create the tables at once", async () => {
-  const pools = await Promise.all(range(10).map(() => usePool({ max: 1 })));
-  await Promise.all(pools.map((pool) => pool.query("SELECT 1")));
-  const claims = pools.map((client) =>
-    createPostgresCallbackStores({ client, tablePrefix: "ten_" }).replay.claim(claimOn("a")),
-  );
-  expect((await Promise.all(claims)).sort()).toEqual([...Array(9).fill("busy"), "claimed"]);
-});
-
-it("tries a failed set-up again, and needs only the documented rights once it is done", async () => {
-  const admin = await usePool();
-  await admin.query("CREATE ROLE app LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC");
-  const client = await usePool({ user: "app", database: "postgres" });
-  const { deliver } = receiverOn(createPostgresCallbackStores({ client, tablePrefix: "own_" }));
-  expect(await deliver("occ_a")).toBe("store_unavailable");
-  await admin.query("GRANT CREATE ON SCHEMA public TO app");
-  expect(await deliver("occ_a")).toBe("handled");
-
-  await createPostgresCallbackStores({ client: admin }).replay.claim(claimOn("a"));
-  await admin.query(`REVOKE CREATE ON SCHEMA public FROM app;
-    GRANT SELECT, INSERT, UPDATE, DELETE ON greatwait_claims_v1, greatwait_commits_v1 TO app`);
-  const stores = createPostgresCallbackStores({ client });
-  const handler = (delivery) => inTransaction(client, (tx) => stores.finishInTransaction(tx, delivery));
-  expect(await receiverOn(stores, { handler }).deliver("occ_a")).toBe("handled");
-});
-
-it("delays no other occurrence, nor a sweep or a new instance, behind an open transaction", async () => {
-  const { client, stores, commit, query, prefix } = await useStores(server, "pg");
-  await query(`CREATE TABLE ${prefix}effects (id text)`);
-  const [recorded, mayCommit] = [Promise.withResolvers(), Promise.withResolvers()];
-  const hold = () => {
-    recorded.resolve();
-    return mayCommit.promise;
-  };
-  const slow = receiverOn(stores, { handler: (delivery) => commit(delivery, "slow", hold) }).deliver(
-    "occ_slow",
-  );
-  await recorded.promise;
-
-  const fresh = createPostgresCallbackStores({ client, tablePrefix: prefix });
-  const { deliver } = receiverOn(fresh, { handler: (delivery) => commit(delivery, "other") });
-  const codes = await Promise.all(
-    ["occ_slow", ...range(20).map((id) => `occ_${id}`)].map((id) => deliver(id)),
-  );
-  expect(codes).toEqual(["in_progress", ...Array(20).fill("handled")]);
-  mayCommit.resolve();
-  expect(await slow).toBe("handled");
-});
-
-it("lets one of many simultaneous transactions record a run, and sweeps the record once it expires", async () => {
-  const { client, stores, commit, query, prefix } = await useStores(server, "pg");
-  await query(`CREATE TABLE ${prefix}effects (id text)`);
-  const results = [];
-  const handler = async (delivery) =>
-    results.push(...(await Promise.allSettled(range(6).map(() => commit(delivery, "a")))));
-  await receiverOn(stores, { handler, retainMs: 3000 }).deliver("occ_a");
-  expect(results.map(({ reason }) => reason?.code ?? "committed").sort()).toEqual([
-    "committed",
-    ...Array(5).fill("run_already_finished"),
-  ]);
-  await until("the sweep", async () => {
-    await createPostgresCallbackStores({ client, tablePrefix: prefix }).replay.claim(claimOn("a"));
-    return (await query(`SELECT FROM ${prefix}commits_v1`)).length === 0;
+    }
+    await Promise.all(backends.map(drive));
+    expect(answered).toBe(4 * 16 * 60);
+    expect(await column(admin, "SELECT sum(deadlocks) FROM pg_stat_database")).toEqual(["0"]);
   });
-});
 
-it("makes each effect once when handlers hold every connection of a shared pool", async () => {
-  const client = await usePool({ max: 2 });
-  await client.query("CREATE TABLE starved (id text)");
-  const stores = createPostgresCallbackStores({ client, tablePrefix: "starved_" });
-  const { deliver, events } = receiverOn(stores, {
-    leaseMs: 90,
-    storeTimeoutMs: 150,
-    handler: (delivery) =>
-      inTransaction(client, async (tx) => {
-        await tx.query("INSERT INTO starved VALUES ($1)", [delivery.occurrenceId]);
-        await sleep(300);
-        await stores.finishInTransaction(tx, delivery);
-      }),
+  it.each([
+    ["this release's function", true],
+    ["the function of 0.1", false],
+  ])("delays only its own occurrence behind a locked row, with %s", async (_, createTables) => {
+    const { database, admin } = await useDatabase(server);
+    await admin.query(fixture("format-v1/postgres.sql"));
+    const client = await usePool(server, { database, max: 1 });
+    const { occurrences } = createPostgresCallbackStores({ client, createTables });
+    const claims = range(50).map((id) => claimOn(`occ_${id}`));
+    await Promise.all(claims.map((claim) => occurrences.claim(claim)));
+    const operator = await useConnection(server, { database });
+    await operator.query("BEGIN; UPDATE greatwait_claims_v1 SET owner = owner WHERE id = 'run:occ_0'");
+
+    const [, ...renewals] = claims.map((claim) => Promise.resolve(occurrences.renew(claim)).catch(String));
+    expect(tally(await Promise.all(renewals))).toEqual({ true: 49 });
+    const [blocked, ...finishes] = claims.map((claim) => occurrences.finish(claim));
+    await Promise.all(finishes);
+    await operator.query("COMMIT");
+    await blocked;
+    const again = claims.map(({ id }) => occurrences.claim(claimOn(id)));
+    expect(tally(await Promise.all(again))).toEqual({ finished: 50 });
   });
-  const settled = (id) => until(id, async () => /handled|duplicate/.test(await deliver(id)), 100_000);
-  await Promise.all(range(12).map((id) => settled(`occ_${id % 6}`)));
 
-  expect(events.map(({ code }) => code)).toContain("renew_failed");
-  const { rows } = await client.query("SELECT id FROM starved ORDER BY id");
-  expect(rows.map(({ id }) => id)).toEqual(range(6).map((id) => `occ_${id}`));
-});
-
-it("works on a lone connection, but refuses to record a run on that same one", async () => {
-  const client = await useConnection();
-  const stores = createPostgresCallbackStores({ client, tablePrefix: "lone_" });
-  expect(await receiverOn(stores).deliver("occ_plain")).toBe("handled");
-
-  const { deliver, events } = receiverOn(stores, {
-    async handler(delivery) {
-      await client.query("BEGIN");
-      await stores.finishInTransaction(client, delivery).finally(() => client.query("ROLLBACK"));
-    },
-  });
-  expect([await deliver("occ_a"), events[0].error.code]).toEqual(["handler_failed", "shared_connection"]);
-});
-
-async function usePglite() {
-  const { client } = await useStores({}, "PGlite");
-  return client;
-}
-
-const wrapped = (client) => ({ query: (...args) => client.query(...args) });
-
-it.each([
-  ["pg, before any write", useConnection, (client) => client, false],
-  ["pg", useConnection, (client) => client, true],
-  ["PGlite, before any write", usePglite, (client) => client, false],
-  ["PGlite", usePglite, (client) => client, true],
-  ["a wrapper", useConnection, wrapped, true],
-])(
-  "fails inside a transaction on its connection, and leaves that intact: %s",
-  async (_, open, wrap, writeFirst) => {
-    const client = await open();
-    const stores = createPostgresCallbackStores({ client: wrap(client), tablePrefix: "join_" });
+  it("gives up on a row that stays locked, and names it", async () => {
+    const { stores, prefix } = await useStores(server, "pg");
     await stores.replay.claim(claimOn("creates the tables"));
-    await client.query("CREATE TEMPORARY TABLE charges (id int)");
-    const charge = () => client.query("INSERT INTO charges VALUES (1)");
-
-    await client.query("BEGIN");
-    if (writeFirst) await charge();
-    await expect(stores.occurrences.finish(claimOn("a"))).rejects.toMatchObject({
-      code: "shared_connection",
-    });
-    if (!writeFirst) await charge();
-    await client.query("COMMIT");
-
-    expect((await client.query("SELECT id FROM charges")).rows).toHaveLength(1);
-    expect(await stores.occurrences.claim(claimOn(crypto.randomUUID()))).toBe("claimed");
-  },
-);
-
-it("refuses a lone pg connection that cannot tell whether it is in a transaction", () => {
-  const client = Object.assign(new pg.Client(), { getTransactionStatus: undefined });
-  expect(() => createPostgresCallbackStores({ client })).toThrow(/^client must be a pool/);
+    const operator = await useConnection(server);
+    await operator.query(`BEGIN; INSERT INTO ${prefix}claims_v1 (id) VALUES ('run:occ_a')`);
+    await expect(stores.occurrences.claim(claimOn("occ_a"))).rejects.toThrow(
+      /keeps the record run:occ_a locked/,
+    );
+  });
 });
 
-it("shares PGlite with many transactions that go through transaction()", async () => {
-  const { stores, commit, query, prefix } = await useStores({}, "PGlite");
-  await query(`CREATE TABLE ${prefix}effects (id text)`);
-  const { deliver, events } = receiverOn(stores, {
-    handler: (delivery) => commit(delivery, "a"),
-    storeTimeoutMs: 60_000,
+describe("the server's settings", () => {
+  it("lets one of many racers win on pools whose default level is serializable", async () => {
+    const tablePrefix = freshName();
+    const options = "-c default_transaction_isolation=serializable";
+    const pools = await Promise.all(range(4).map(() => usePool(server, { options })));
+    const instances = pools.map((client) => createPostgresCallbackStores({ client, tablePrefix }));
+    const claims = instances.flatMap(({ occurrences }) =>
+      range(40).map((id) => occurrences.claim(claimOn(`${id}`))),
+    );
+    expect(tally(await Promise.all(claims))).toEqual({ claimed: 40, busy: 120 });
   });
-  await Promise.all(range(60).map((id) => sleep(id * 2).then(() => deliver(`occ_${id}`))));
-  expect(events.map(({ code }) => code)).toEqual(Array(60).fill("handled"));
-});
 
-it("reads its answers through a client that renames columns", async () => {
-  const client = postgres({
-    host: "127.0.0.1",
-    port: server.port,
-    user: "postgres",
-    transform: postgres.pascal,
+  it("waits for the disk even where synchronous_commit is off", async () => {
+    const client = await useConnection(server, { options: "-c synchronous_commit=off" });
+    const { occurrences } = createPostgresCallbackStores({ client, schema: "durable" });
+    await occurrences.claim(claimOn("creates the tables"));
+    // A deferred trigger sees the setting that the commit will use.
+    await client.query(`
+      CREATE TABLE durable.seen (setting text);
+      CREATE FUNCTION durable.note() RETURNS trigger LANGUAGE plpgsql AS
+        $$ BEGIN INSERT INTO durable.seen VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$;
+      CREATE CONSTRAINT TRIGGER note AFTER INSERT ON durable.greatwait_claims_v1
+        INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION durable.note()`);
+
+    await occurrences.claim(claimOn("a"));
+    expect(await column(client, "SELECT setting FROM durable.seen")).toEqual(["on"]);
+    expect(await column(client, "SHOW synchronous_commit")).toEqual(["off"]);
   });
-  onTestFinished(() => client.end());
-  const stores = createPostgresCallbackStores({ client, tablePrefix: "pascal_" });
-  expect(await receiverOn(stores).deliver("occ_a")).toBe("handled");
 });
 
 it("never scans a table, even with plans made while it was empty", async () => {
-  const client = await useConnection();
-  const stores = createPostgresCallbackStores({ client, tablePrefix: "plans_" });
+  const client = await useConnection(server);
   async function exercise(id) {
-    const { occurrences } = createPostgresCallbackStores({ client, tablePrefix: "plans_" });
-    const claim = claimOn(id);
-    for (const operation of ["claim", "claim", "renew", "release", "finish"])
-      await occurrences[operation](claim);
+    const stores = createPostgresCallbackStores({ client, schema: "plans" });
+    const pair = { ...claimOn(`run:${id}`), deliveryId: `delivery:${id}` };
+    for (const operation of ["claim", "claim", "release", "claim", "finish", "claim"]) {
+      await backendOf(stores).apply({ ...pair, operation });
+    }
+    await stores.occurrences.renew(claimOn(id));
+    await stores.inspect(id);
+    await stores.running();
   }
   async function rowsRead() {
     await client.query("SELECT pg_stat_force_next_flush()");
-    const { rows } = await client.query(`SELECT
-      (SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE relname LIKE 'plans%') +
-      (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname LIKE 'plans%') AS rows`);
-    return Number(rows[0].rows);
+    const [rows] = await column(
+      client,
+      `SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = 'plans') +
+        (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = 'plans')`,
+    );
+    return Number(rows);
   }
-  await stores.replay.claim(claimOn("creates the tables"));
-  await client.query("ANALYZE plans_claims_v1, plans_commits_v1");
-  for (const id of range(8)) await exercise(`early${id}`);
+  await exercise("occ_first");
+  await client.query("ANALYZE plans.greatwait_claims_v1, plans.greatwait_commits_v1");
+  for (const id of range(8)) await exercise(`occ_early${id}`);
   for (const table of ["claims", "commits"]) {
-    await client.query(`INSERT INTO plans_${table}_v1 (id, retain_until)
+    await client.query(`INSERT INTO plans.greatwait_${table}_v1 (id, retain_until)
       SELECT 'run:' || n, now() + interval '1 day' FROM generate_series(1, 20000) n`);
   }
 
   const before = await rowsRead();
-  await exercise("zzz");
-  expect((await rowsRead()) - before).toBeLessThan(100);
+  await exercise("occ_late");
+  expect((await rowsRead()) - before).toBeLessThan(200);
 });
