@@ -13,7 +13,15 @@ const SUITES = {
   budgets: [],
   adapters: [],
   runtimes: ["stacks"],
-  clients: ["stores", "stores/redis", "stores/mysql", "stores/mongodb", "stacks"],
+  clients: [
+    "stores",
+    "stores/redis",
+    "stores/mysql",
+    "stores/mongodb",
+    "stores/orm",
+    "stores/postgres/clients",
+    "stacks",
+  ],
   scale: ["stores", "stores/mysql", "stores/mongodb"],
 };
 const COMPARISONS = ["stores", "express", "dynamodb", "budgets"];
