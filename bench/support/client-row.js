@@ -3,6 +3,7 @@ import { calling, microsOf } from "./measure.js";
 import { createReceiver, through } from "./ours.js";
 
 const [SMALL, LARGE] = Object.keys(SMALL_AND_LARGE);
+const onHandlerError = (error) => console.error(error);
 
 export const CLIENT_COLUMNS = [
   SMALL,
@@ -18,5 +19,5 @@ export async function timeClient(stores, commit) {
   const plain = await microsOf([contender(SMALL, 1), contender(SMALL, 64), contender(LARGE, 64)]);
   if (!commit) return [...plain, ""];
   const handler = (delivery) => commit(delivery, delivery.occurrenceId);
-  return [...plain, ...(await microsOf([contender(SMALL, 1, { handler, strictOnceOnly: true })]))];
+  return [...plain, ...(await microsOf([contender(SMALL, 1, { handler, strictOnceOnly: true, onHandlerError })]))];
 }
