@@ -20,8 +20,6 @@ export const deliveryClaimCall = (id: string, owner: string): Call =>
 /** What came of asking for claims. */
 export type Taken = Reply | { answer: "failed"; error: unknown };
 
-const FINISHED_HERE: Taken = { answer: "finished" };
-
 const failed = (why: string): Taken => ({
   answer: "failed",
   error: new CallbackError("store_unavailable", why),
@@ -44,7 +42,8 @@ export class Claims {
   /** Asks for the claims. Unless the answer is "claimed", none is held. */
   async take(): Promise<Taken> {
     const { unrecorded, timeoutMs } = this.ledger;
-    if (unrecorded.covers(this.call)) return FINISHED_HERE;
+    const knownHere = this.#refusalFromHere();
+    if (knownHere) return knownHere;
     if (unrecorded.isFull) return failed("Too much finished work is waiting to be recorded.");
 
     let taken: Taken;
@@ -52,8 +51,9 @@ export class Claims {
       this.sentAt = performance.now();
       taken = await this.ledger.send(this.call);
       if (taken.answer !== "claimed") return taken;
-      // A run that had lost its lease may have finished here while this claim was on its way.
-      if (unrecorded.covers(this.call)) taken = FINISHED_HERE;
+      // A run here may have lost its lease, or finished, while this claim was on its way.
+      const refusal = this.#refusalFromHere();
+      if (refusal) taken = refusal;
       else if (performance.now() - this.sentAt < this.call.leaseMs) return taken;
       else taken = failed("The claim's reply took longer than leaseMs.");
     } catch (error) {
@@ -64,6 +64,12 @@ export class Claims {
     const undo = async () => this.ledger.send(this.#callTo("release"));
     await waitUpTo(timeoutMs / 50, undo());
     return taken;
+  }
+
+  /** Claims the run again after its lease has ended, and gives whether it was free. Rejects if the store fails. */
+  async retake(): Promise<boolean> {
+    const { answer } = await this.ledger.send({ ...this.call, deliveryId: undefined }, { background: true });
+    return answer === "claimed";
   }
 
   /** Extends the run's lease, and gives whether it is still this owner's. Rejects if the store fails. */
@@ -99,6 +105,13 @@ export class Claims {
     } catch (error) {
       this.ledger.fault(call, error);
     }
+  }
+
+  /** What the store would say to this claim, if it knew what this process does. */
+  #refusalFromHere(): Reply | undefined {
+    const { unrecorded } = this.ledger;
+    if (unrecorded.covers(this.call)) return { answer: "finished" };
+    return unrecorded.runsWithoutLease(this.call) ? { answer: "busy" } : undefined;
   }
 
   #callTo(operation: Operation): Call {

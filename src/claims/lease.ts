@@ -26,6 +26,7 @@ export class Lease {
   state: LeaseState = { name: "held" };
   /** The latest renewal, until the store has answered it. */
   renewal: Promise<void> | undefined;
+  readonly owner: string;
   readonly #claims: Claims;
   readonly #leaseMs: number;
   #purpose: Purpose = "work";
@@ -38,12 +39,14 @@ export class Lease {
 
   constructor(claims: Claims, maxRunMs: number) {
     const { sentAt } = claims;
+    this.owner = claims.call.owner;
     this.#claims = claims;
     this.#leaseMs = claims.call.leaseMs;
     this.#endsAt = sentAt + this.#leaseMs;
     this.#timesOutAt = sentAt + maxRunMs;
     this.#stuckAt = claims.call.strictOnceOnly ? sentAt + STUCK_AFTER_MS : Infinity;
     this.#tickAt(sentAt + this.#leaseMs / 3);
+    claims.ledger.unrecorded.addLease(claims.call, this);
   }
 
   /** Made on first use, which also tells us that the work may stop early. */
@@ -56,6 +59,11 @@ export class Lease {
   /** Whether the time that the store last granted is over. */
   get hasRunOut(): boolean {
     return performance.now() >= this.#endsAt;
+  }
+
+  /** Whether it has run out while its work goes on. Work that is over `maxRunMs` counts as hung. */
+  get hasLapsedMidWork(): boolean {
+    return this.#purpose === "work" && this.hasRunOut && performance.now() < this.#timesOutAt;
   }
 
   /** Throws unless work may start. Without its lease, it could repeat what another worker is doing. */
@@ -97,6 +105,7 @@ export class Lease {
   stop(): void {
     this.#purpose = "none";
     clearTimeout(this.#timer);
+    this.#claims.ledger.unrecorded.removeLease(this.#claims.call);
   }
 
   get #isForWork(): boolean {
@@ -132,11 +141,7 @@ export class Lease {
     const sentAt = performance.now();
     const patienceMs = Math.max(this.#endsAt - sentAt, this.#leaseMs / 3);
     try {
-      const renewed = await withTimeout(
-        patienceMs,
-        this.#claims.renew(this.#leaseMs, BACKGROUND),
-        BACKGROUND,
-      );
+      const renewed = await withTimeout(patienceMs, this.#renewOrRetake(), BACKGROUND);
       this.#failures = 0;
       if (renewed) this.#endsAt = Math.max(this.#endsAt, sentAt + this.#leaseMs);
       else this.#onRefused();
@@ -145,17 +150,25 @@ export class Lease {
     }
   }
 
+  /** A store may have swept a lease that ended, so a refusal does not show that anyone else has the run. */
+  async #renewOrRetake(): Promise<boolean> {
+    if (await this.#claims.renew(this.#leaseMs, BACKGROUND)) return true;
+    const isStillWanted = this.#purpose === "work" || this.#purpose === "record";
+    return isStillWanted && this.hasRunOut && (await this.#claims.retake());
+  }
+
   #onRefused(): void {
     const wasTakenOver = this.#purpose === "handOff" && !this.hasRunOut;
     if (!wasTakenOver) this.#lose();
-    this.stop();
+    // Work that goes on all the same takes the lease back once it is free.
+    if (this.#purpose === "handOff") this.stop();
   }
 
   #onFailed(error: unknown): void {
     if (this.#isForWork && this.#failures++ === 0) this.#claims.renewalFailed(error);
-    // Renewal goes on at its usual pace even then: if nobody took over, it still keeps a second run out.
     if (this.hasRunOut) this.#lose();
-    else if (this.#purpose !== "none") {
+    // Renewal goes on even then: if nobody took over, it still keeps a second run out.
+    if (this.#purpose !== "none") {
       this.#tickAt(performance.now() + Math.min(this.#leaseMs / 30, LONGEST_RETRY_MS));
     }
   }

@@ -2,7 +2,7 @@ import type { Events } from "../support/events.js";
 import { checkStore } from "../support/options.js";
 import { ignore, type MaybePromise, type WaitOptions, withTimeout } from "../support/time.js";
 import type { Apply, Backend, Call, Reply } from "./backend.js";
-import { describedOwner } from "./ids.js";
+import { DOUBT_OWNER, describedOwner } from "./ids.js";
 import { applyInOrder } from "./in-order.js";
 import { backendOf } from "./shipped.js";
 import type { CallbackStores } from "./stores.js";
@@ -56,7 +56,8 @@ export class Ledger {
 
   #sendWhole(call: Call, options?: WaitOptions): MaybePromise<Reply> {
     const reply = this.#apply(call);
-    if (call.operation !== "claim" || options?.background) return withTimeout(this.timeoutMs, reply, options);
+    const isForNewWork = call.operation === "claim" && call.owner !== DOUBT_OWNER && !options?.background;
+    if (!isForNewWork) return withTimeout(this.timeoutMs, reply, options);
 
     // A claim that has timed out may still land, and would then keep its retry out for a whole lease.
     const release = () => this.#apply({ ...call, operation: "release" });

@@ -5,15 +5,38 @@ import { factsOfFinish } from "./rules.js";
 // With this many writes stuck, no more work starts. That bounds memory without forgetting any of them.
 const MAX_STUCK = 10_000;
 
-/** Work that this process has finished but its store has yet to record. */
+/** A lease that this process is renewing. */
+export interface OwnLease {
+  readonly owner: string;
+  /** Whether it has run out while its work goes on. */
+  readonly hasLapsedMidWork: boolean;
+}
+
+/** What this process knows of its own work and its store may not: that it has finished, or is still running. */
 export class Unrecorded {
   /** How many writes have failed and are being tried again. */
   stuck = 0;
   readonly #finishes = new Map<string, Call[]>();
+  readonly #leases = new Map<string, OwnLease>();
 
   /** Whether no more work should start until the store has caught up. */
   get isFull(): boolean {
     return this.stuck >= MAX_STUCK;
+  }
+
+  /** Notes the lease that a claim took. */
+  addLease(claim: Call, lease: OwnLease): void {
+    this.#leases.set(claim.id, lease);
+  }
+
+  /** Forgets the lease that a claim took, but not a later one on the same run. */
+  removeLease({ id, owner }: Call): void {
+    if (this.#leases.get(id)?.owner === owner) this.#leases.delete(id);
+  }
+
+  /** Whether the run is going on here with no lease in the store to keep this claim out. */
+  runsWithoutLease(claim: Call): boolean {
+    return this.#leases.get(claim.id)?.hasLapsedMidWork ?? false;
   }
 
   /** Notes a finish that is on its way to the store. */

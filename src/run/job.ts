@@ -55,6 +55,8 @@ function outcomeOf(result: Outcome): CallbackJobResult["outcome"] {
 
 /** Releases the hand-off's claims, if they still stand, and asks for the job's own. */
 async function takeOver(handOff: Call, claims: Claims): Promise<Reply> {
+  // The handler that queued this job may still be running in this process.
+  claims.ledger.unrecorded.removeLease(handOff);
   try {
     await claims.ledger.send({ ...handOff, operation: "release" });
     const taken = await claims.take();

@@ -52,7 +52,9 @@ export function withTimeout<T>(
       reject(new CallbackError("store_unavailable", `Timed out after ${Math.round(ms)} ms.`));
     };
     const onDue = () => {
-      if (performance.now() - dueAt > LATE_MS) timer = startTimer(giveUp, GRACE_MS, options);
+      const lateMs = performance.now() - dueAt;
+      // Timers fire before I/O is read, so even one that is barely late may have the reply waiting behind it.
+      if (lateMs > 0) timer = startTimer(giveUp, lateMs > LATE_MS ? GRACE_MS : 0, options);
       else giveUp();
     };
     let timer = startTimer(onDue, ms, options);

@@ -31,15 +31,15 @@ export class Database {
       pairs: true,
       apply: (call) => {
         this.#world.invariants.storeCalled(process, call);
-        return this.#send(process, call, () => this.#apply(process, call));
+        return this.#send(process, call, () => this.#apply(call));
       },
       read: (ids) => this.#send(process, { operation: "read", id: ids[0] }, () => this.#read(ids)),
     };
   }
 
   /** A backend with no network in between. */
-  directBackendFor(process) {
-    return { pairs: true, apply: (call) => this.#apply(process, call), read: (ids) => this.#read(ids) };
+  directBackend() {
+    return { pairs: true, apply: (call) => this.#apply(call), read: (ids) => this.#read(ids) };
   }
 
   /** Commits a user's transaction, and gives `false` if it must roll back because its run is recorded. */
@@ -47,7 +47,7 @@ export class Database {
     let committed = false;
     return this.#send(process, { ...call, operation: "commit" }, () => {
       if (this.shows(call)) return committed;
-      this.#apply(process, call);
+      this.#apply(call);
       committed = true;
       onCommit();
       return committed;
@@ -71,9 +71,9 @@ export class Database {
     return { now: this.#world.now, records: ids.map((id) => this.#get(id)) };
   }
 
-  #apply(process, call) {
+  #apply(call) {
     const reply = call.deliveryId ? this.#applyPair(call) : this.#applyOne(call);
-    if (reply.answer === "claimed") this.#world.invariants.claimGranted(process, call);
+    if (reply.answer === "claimed") this.#world.invariants.claimGranted(call);
     return reply;
   }
 

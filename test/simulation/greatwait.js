@@ -1,6 +1,6 @@
 // The sender: it signs, delivers, retries and takes reports. Forgers and replays come from here too.
 import { createHmac } from "node:crypto";
-import { EPOCH } from "./process.js";
+import { wallClockAt } from "./process.js";
 
 export const OLD_KEY = { id: "key_old", secret: "simulated-old-secret" };
 export const NEW_KEY = { id: "key_new", secret: "simulated-new-secret" };
@@ -84,7 +84,7 @@ export class Greatwait {
   #sign(run, key = this.overlapEndsAt ? NEW_KEY : OLD_KEY) {
     const { now, setup } = this.#world;
     const id = this.#world.newId(`${run.occurrenceId}_dlv`);
-    const signedAt = EPOCH + now;
+    const signedAt = wallClockAt(now);
     const body = JSON.stringify({
       occurrenceId: run.occurrenceId,
       attempt: run.redeliveryAttempt || 1,

@@ -76,13 +76,13 @@ export class Invariants {
     this.check(process.genuine.has(deliveryId.slice("delivery:".length)), "nothing forged reaches a store");
   }
 
-  claimGranted(process, { id }) {
-    this.#grants.push({ process, id, at: this.#world.now });
+  claimGranted({ id }) {
+    this.#grants.push({ id, at: this.#world.now });
   }
 
   handlerCalled(process, { id, run }) {
     this.check(process.genuine.has(id), "nothing forged runs");
-    this.#handlerCalls.push({ run, startedAt: process.now });
+    this.#handlerCalls.push({ process, run, startedAt: process.now });
   }
 
   slotTaken(process) {
@@ -150,13 +150,14 @@ export class Invariants {
     return Math.min(endedAt, time) >= handledAt + maxRunMs - leaseMs;
   }
 
-  /** Whether the run was claimed from its holder, by `time`, in a way that no library could prevent. */
-  #wasTakenFrom(holder, time) {
+  /** Whether the holder lost the run, before the `later` work began, in a way that no library could prevent. */
+  #wasTakenFrom(holder, later) {
     const { process, run, startedAt } = holder;
-    return this.#grants.some(({ id, at, process: taker }) => {
-      if (id !== `run:${run.occurrenceId}` || at < startedAt || at > time) return false;
+    return this.#grants.some(({ id, at }) => {
+      if (id !== `run:${run.occurrenceId}` || at < startedAt || at > later.startedAt) return false;
       if (process.diedAt <= at || this.#wasOverdue(holder, at)) return true;
-      return taker !== process && wasOutOfTouch(process, at, this.#world.setup.leaseMs);
+      // A process knows its own work, with or without the store.
+      return later.process !== process && wasOutOfTouch(process, at, this.#world.setup.leaseMs);
     });
   }
 
@@ -195,7 +196,7 @@ export class Invariants {
     // A commit that lands after its work gave up on it keeps out a second commit, not a second try.
     const hadFinished = earlier.finishedAt <= Math.min(startedAt, earlier.endedAt);
     const repeats = hadFinished && this.#covers(earlier.run, run);
-    if (!(overlaps || repeats) || this.#wasTakenFrom(earlier, startedAt)) return;
+    if (!(overlaps || repeats) || this.#wasTakenFrom(earlier, later)) return;
     this.check(!repeats, "finished work does not run again", later);
     this.check(!overlaps, "one run at a time for an occurrence", later);
   }
@@ -207,7 +208,7 @@ export class Invariants {
       for (const handOff of this.#handOffs) {
         const inDoubt = this.#covers(handOff.run, run) && handOff.startedAt < at && at < handOff.settledAt;
         this.check(
-          !inDoubt || this.#wasTakenFrom(handOff, at),
+          !inDoubt || this.#wasTakenFrom(handOff, call),
           "a strict run in doubt is not redelivered",
           call,
         );

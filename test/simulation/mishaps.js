@@ -1,5 +1,5 @@
 // What befalls the processes. Faults of single store calls are in `database.js`.
-import { EPOCH } from "./process.js";
+import { wallClockAt } from "./process.js";
 
 const MAX_MISHAPS = 3;
 
@@ -46,7 +46,7 @@ export class Mishaps {
   #rotateKey(at, overlapMs) {
     const { random, outside, greatwait, processes } = this.#world;
     outside.post(at, () => {
-      greatwait.overlapEndsAt ??= EPOCH + at + overlapMs;
+      greatwait.overlapEndsAt ??= wallClockAt(at) + overlapMs;
       for (const process of processes) {
         process.loop.post(at + random.pick(0, 10_000), () => {
           process.hasNewKey = true;

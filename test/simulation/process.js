@@ -1,7 +1,9 @@
 import { EventLoop } from "./event-loop.js";
 
-/** The wall-clock time at which every history starts. */
-export const EPOCH = Date.UTC(2027, 0, 1);
+const EPOCH = Date.UTC(2027, 0, 1);
+
+/** What a correct wall clock shows at a time in the history. */
+export const wallClockAt = (time) => EPOCH + Math.floor(time);
 
 /** One life of a server: it receives callbacks and runs queued jobs until it is killed. */
 export class Process {
@@ -38,7 +40,7 @@ export class Process {
   }
 
   wallClock() {
-    return EPOCH + this.now + this.skewMs;
+    return wallClockAt(this.now) + this.skewMs;
   }
 
   newId() {
@@ -56,7 +58,9 @@ export class Process {
   /** Lets time pass while no timer fires and no message is read. */
   block(ms, cause) {
     this.#world.trace?.(this, `${cause} for ${ms} ms`);
-    this.troubles.push({ from: this.now, until: this.now + ms, cause });
-    this.loop.now += ms;
+    // A real block never ends at the very instant that a timer is due.
+    const until = this.now + ms + (1 + this.#world.random.below(1023)) / 1024;
+    this.troubles.push({ from: this.now, until, cause });
+    this.loop.now = until;
   }
 }

@@ -116,11 +116,7 @@ class World {
       const verdict = this.invariants.verdictOn(run, operator.now);
       if (!verdict) return;
       this.noteEvent(operator, { code: `verdict: ${verdict}` });
-      settleCallbackRun(
-        inspectableStoresOn(this.database.directBackendFor(operator)),
-        run.occurrenceId,
-        verdict,
-      );
+      settleCallbackRun(inspectableStoresOn(this.database.directBackend()), run.occurrenceId, verdict);
     });
   }
 

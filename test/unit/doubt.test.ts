@@ -7,7 +7,7 @@ import {
 } from "../../src/index.js";
 import { deferrable, mockCompletionEndpoint } from "../support/completion.js";
 import { handingOff } from "../support/hand-off.js";
-import { crash, fakeTime, hurry, occurrenceId, redelivery } from "../support/receiver.js";
+import { crash, fakeTime, gate, hurry, occurrenceId, redelivery } from "../support/receiver.js";
 
 mockCompletionEndpoint();
 const YEAR = 365 * 86_400_000;
@@ -87,6 +87,19 @@ it("a hand-off during an outage is marked once the store is back", async () => {
   await advance(120_000);
   database.away = false;
   await advance(500);
+  expect(await deliver(redelivery(2))).toBe("500 run_in_doubt");
+});
+
+it("keeps the mark when its first write times out, and lands late", async () => {
+  const advance = fakeTime();
+  const { deliver, stores } = handingOff({ strictOnceOnly: true });
+  const apply = stores.backend.apply.getMockImplementation();
+  const lateReply = gate();
+  stores.backend.apply.mockImplementationOnce(apply).mockImplementationOnce(lateReply.work);
+  expect(await hurry(deliver(deferrable()))).toBe("202 pending");
+
+  lateReply.open({ answer: "claimed" });
+  await advance(YEAR);
   expect(await deliver(redelivery(2))).toBe("500 run_in_doubt");
 });
 

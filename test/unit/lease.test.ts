@@ -54,15 +54,41 @@ it("is said to be lost only once, and is still renewed in case nobody took over"
   expect(run.codes().filter((code) => code === "lease_lost")).toHaveLength(1);
   run.renew.mockClear();
   await run.advance(20_000);
-  expect(run.renew).toHaveBeenCalledTimes(2);
+  expect(run.renew).toHaveBeenCalledTimes(20);
 });
 
-it("is not renewed again once the store has refused", async () => {
+it("is lost as soon as the store refuses to renew it", async () => {
   const run = await running();
   run.renew.mockReturnValue(false);
-  await run.advance(60_000);
-  expect(run.renew).toHaveBeenCalledOnce();
+  await run.advance(10_000);
   expect(run.delivery.signal.reason.code).toBe("lease_lost");
+});
+
+describe("after an outage that outlasts it", () => {
+  async function afterOutage() {
+    const advance = fakeTime();
+    const database = createDatabase();
+    const receiver = setUp({ stores: database.connect() });
+    await startRun(receiver);
+    database.away = true;
+    await advance(60_000);
+    database.away = false;
+    return { ...receiver, advance, other: setUp({ stores: database.connect() }) };
+  }
+
+  it("a retry that reaches the same process first does not run beside the work", async () => {
+    const { deliver, handler } = await afterOutage();
+    expect(await deliver()).toBe("503 in_progress");
+    expect(handler).toHaveBeenCalledOnce();
+  });
+
+  it("it is taken back within a second, although the store has swept it", async () => {
+    const { stores, advance, other } = await afterOutage();
+    const [[claim]] = stores.backend.apply.mock.calls;
+    await stores.backend.apply({ ...claim, operation: "release" });
+    await advance(1000);
+    expect(await other.deliver()).toBe("503 in_progress");
+  });
 });
 
 it("is not said to be lost when a renewal is refused after the run has ended", async () => {
