@@ -70,25 +70,26 @@ async function applyAll(table: Table, calls: Call[]): Promise<Reply[]> {
 export function mysqlBackend(table: Table): Required<Backend> {
   const shouldSweep = sweepPacer();
 
-  async function send(calls: Call[]): Promise<(Reply | Error)[]> {
-    const [replies] = await Promise.all([
-      retrying(calls, (some) => applyAll(table, some)),
-      shouldSweep(calls) && table.sweep(),
-    ]);
-    return replies;
+  function send(calls: Call[]): Promise<Reply>[] {
+    const replies = retrying(calls, (some) => applyAll(table, some));
+    if (!shouldSweep(calls)) return replies;
+    // Beside the calls and not after them, since a host may freeze the process once it has answered.
+    const swept = table.sweep();
+    return replies.map(async (reply) => (await Promise.all([reply, swept]))[0]);
   }
 
+  const laneOf = (call: Call) => (call.operation === "finish" ? "finishes" : "others");
   // An ORM or a wrapper may choose its database by the caller's context, so there each call goes alone.
   const apply = table.hasOwnConnections
-    ? batched(send, { laneOf: (call) => `${call.operation === "finish"}`, maxCalls: MAX_CALLS })
-    : oneAtATime(send);
+    ? batched(async (calls) => send(calls), { laneOf, maxCalls: MAX_CALLS })
+    : oneAtATime((call) => send([call])[0] as Promise<Reply>);
 
   return {
     pairs: true,
     async apply(call) {
       for (const { id } of halvesOf(call)) checkText(commitId(id), "A claim's id");
       checkText(call.owner, "A claim's owner");
-      return apply(call);
+      return await apply(call);
     },
     async read(ids) {
       const rows = await table.read(ids.flatMap((id) => [id, commitId(id)]));

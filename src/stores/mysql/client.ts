@@ -1,8 +1,10 @@
 import { checkOption } from "../../support/options.js";
-import { describeType, fieldOf, hasMethods } from "../../support/values.js";
-import { isOrmClient, type OrmClient } from "../shared/orm-client.js";
+import { describeType, fieldOf, hasMethods, isObject } from "../../support/values.js";
+import { isDriversOwn } from "../shared/driver.js";
+import { isOrmClient, type OrmClient, refuseUnadaptedOrm } from "../shared/orm-client.js";
 import { unexpectedReply } from "../shared/replies.js";
 import { sharedConnection } from "../shared/transaction.js";
+import { pause } from "./contention.js";
 import { isContention, isMissingTable, isTransactionInProgress } from "./errors.js";
 import { corePoolOf, sendBeside } from "./own-pool.js";
 
@@ -42,13 +44,10 @@ export function sessionOn(client: MysqlClient, option: string): Session {
   if (isOrmClient(client)) {
     return { name: client.orm, run: ({ text, values }) => client.runSql("mysql", text, values) };
   }
-  // Callback-style objects have `promise`, TypeORM's have `getRepository`, and Sequelize has `getDialect`.
-  const isLookAlike = ["promise", "getRepository", "getDialect"].some((name) => hasMethods(client, name));
-  checkOption(
-    hasMethods(client, "query") && !isLookAlike,
-    option,
-    `from mysql2/promise, or adapted by greatwait-receiver/orm, not ${describeType(client)}`,
-  );
+  refuseUnadaptedOrm(client, option, "a MySQL client");
+  // mysql2's callback interface has `promise`.
+  const givesPromises = hasMethods(client, "query") && !hasMethods(client, "promise");
+  checkOption(givesPromises, option, `from mysql2/promise, not ${describeType(client)}`);
   return {
     name: "mysql2",
     async run({ text, values }) {
@@ -63,18 +62,22 @@ export function sessionOn(client: MysqlClient, option: string): Session {
 export const joinedTransaction = () =>
   sharedConnection("Give the stores a mysql2 pool, or an ORM's root object with autocommit on.");
 
-/** Throws if the session is inside a transaction. Outside one, the statement changes nothing. */
-export async function checkNoTransaction(session: Session): Promise<void> {
+/** Asks with a statement that is refused inside a transaction, and does no harm either way. */
+export async function isInTransaction(session: Session): Promise<boolean> {
+  // In a turn of its own: when a statement fails, Prisma silently drops those sent after it in the same turn.
+  await pause(0);
   try {
     await session.run({ text: "SET TRANSACTION READ WRITE", values: [] });
+    return false;
   } catch (error) {
-    throw isTransactionInProgress(error) ? joinedTransaction() : error;
+    if (isTransactionInProgress(error)) return true;
+    throw error;
   }
 }
 
 /** Adapts the stores' client, or refuses it by name. */
 export function storeSessionOn(client: MysqlClient): Session {
-  const driver = (isOrmClient(client) && client.driver) || client;
+  const driver = isOrmClient(client) && isObject(client.driver) ? client.driver : client;
   checkOption(
     !hasMethods(driver, "beginTransaction"),
     "client",
@@ -82,7 +85,8 @@ export function storeSessionOn(client: MysqlClient): Session {
   );
 
   const pool = corePoolOf(driver);
-  if (pool) {
+  // A proxy or a replaced method may pick its database from its caller's context.
+  if (pool && isDriversOwn(driver, "query", "getConnection")) {
     const send = sendBeside(pool, (error) => isContention(error) || isMissingTable(error));
     return {
       name: "mysql2",
@@ -100,7 +104,7 @@ export function storeSessionOn(client: MysqlClient): Session {
   return {
     name: session.name,
     async run(statement) {
-      if (!checked) await checkNoTransaction(session);
+      if (!checked && (await isInTransaction(session))) throw joinedTransaction();
       checked = true;
       return session.run(statement);
     },

@@ -2,12 +2,13 @@
 import type { Call, Reply } from "../../claims/backend.js";
 import { CallbackError } from "../../support/errors.js";
 import { ignore } from "../../support/time.js";
-import type { SendBatch } from "../shared/batch.js";
 import { isContention } from "./errors.js";
 
 // Taken at load, so that a test's fake timers cannot hold requests up.
 const realSetTimeout = setTimeout;
-const pause = (ms: number) => new Promise<void>((resolve) => realSetTimeout(resolve, ms));
+
+/** Resolves after `ms` of real time. */
+export const pause = (ms: number): Promise<void> => new Promise((resolve) => realSetTimeout(resolve, ms));
 
 // Together under the default `storeTimeoutMs`. The count bounds the tries where a test has stopped the clock.
 const GIVE_UP_AFTER_MS = 2500;
@@ -19,36 +20,36 @@ const stillLocked = (cause?: unknown) =>
     cause,
   });
 
-/** Applies calls together. If another writer is in the way, each half is tried again apart from the other. */
-export function retrying(
-  calls: Call[],
-  apply: (calls: Call[]) => Promise<Reply[]>,
-): Promise<(Reply | Error)[]> {
+/**
+ * Applies calls together. If another writer is in the way, each half is tried again apart from the other.
+ * Each call has its own promise, so that none waits for another's retries.
+ */
+export function retrying(calls: Call[], apply: (calls: Call[]) => Promise<Reply[]>): Promise<Reply>[] {
   const deadline = performance.now() + GIVE_UP_AFTER_MS;
 
-  async function attempt(some: Call[], tries: number): Promise<(Reply | Error)[]> {
-    try {
-      return await apply(some);
-    } catch (error) {
-      if (!isContention(error)) throw error;
-      if (tries >= MAX_TRIES || performance.now() > deadline) return some.map(() => stillLocked(error));
+  async function retry(some: Call[], tries: number, error: unknown): Promise<Promise<Reply>[]> {
+    if (!isContention(error)) throw error;
+    if (tries >= MAX_TRIES || performance.now() > deadline) throw stillLocked(error);
+    if (some.length > 1) {
+      const middle = Math.ceil(some.length / 2);
+      return [...attempt(some.slice(0, middle), tries), ...attempt(some.slice(middle), tries)];
     }
-    if (some.length === 1) {
-      await pause(Math.random() * Math.min(2 ** tries, MAX_PAUSE_MS));
-      return attempt(some, tries + 1);
-    }
-    const middle = Math.ceil(some.length / 2);
-    const halves = [some.slice(0, middle), some.slice(middle)];
-    return (await Promise.all(halves.map((half) => attempt(half, tries)))).flat();
+    await pause(Math.random() * Math.min(2 ** tries, MAX_PAUSE_MS));
+    return attempt(some, tries + 1);
+  }
+
+  function attempt(some: Call[], tries: number): Promise<Reply>[] {
+    const replies = apply(some).catch((error) => retry(some, tries, error));
+    return some.map(async (_, index) => (await replies)[index] as Reply | Promise<Reply>);
   }
   return attempt(calls, 1);
 }
 
 /**
- * Sends each call alone, and only once the last for its record has ended. On the user's own sessions a
- * statement waits long for a locked row, and the retries of one run would otherwise fill their pool.
+ * Applies a call only once the last for its record has ended. On the user's own sessions a statement waits
+ * long for a locked row, and the retries of one run would otherwise fill their pool.
  */
-export function oneAtATime(send: SendBatch): (call: Call) => Promise<Reply> {
+export function oneAtATime(apply: (call: Call) => Promise<Reply>): (call: Call) => Promise<Reply> {
   const underWay = new Map<string, Promise<unknown>>();
   return async (call) => {
     const deadline = performance.now() + GIVE_UP_AFTER_MS;
@@ -56,10 +57,8 @@ export function oneAtATime(send: SendBatch): (call: Call) => Promise<Reply> {
       if (performance.now() > deadline) throw stillLocked();
       await Promise.race([underWay.get(call.id), pause(MAX_PAUSE_MS)]);
     }
-    const sent = send([call]).finally(() => underWay.delete(call.id));
-    underWay.set(call.id, sent.catch(ignore));
-    const [reply] = await sent;
-    if (!reply || reply instanceof Error) throw reply;
+    const reply = apply(call).finally(() => underWay.delete(call.id));
+    underWay.set(call.id, reply.catch(ignore));
     return reply;
   };
 }

@@ -1,3 +1,4 @@
+import { ignore } from "../../support/time.js";
 import { hasMethods } from "../../support/values.js";
 import type { SqlStoreOptions } from "../shared/sql.js";
 import { type ListableCallbackStores, storesOn } from "../shared/stores.js";
@@ -38,12 +39,20 @@ export function createMysqlCallbackStores(options: MysqlCallbackStoresOptions): 
   const table = tableOn(session, sql, options);
   const backend = mysqlBackend(table);
 
+  async function finish(transaction: MysqlClient, run: CallbackRunReference): Promise<void> {
+    const call = commitCall(run, backend);
+    const inTransaction = sessionOn(transaction, "transaction");
+    if (hasMethods(transaction, "getConnection")) throw notInTransaction();
+    await recordRun({ session, table, sql }, inTransaction, call);
+  }
+
   return {
     ...storesOn(backend),
-    async finishInTransaction(transaction, run) {
-      const call = commitCall(run, backend);
-      if (hasMethods(transaction, "getConnection")) throw notInTransaction();
-      await recordRun(sessionOn(transaction, "transaction"), call, table, sql);
+    finishInTransaction(transaction, run) {
+      const finished = finish(transaction, run);
+      // A forgotten await must not end the process. The run fails anyway, if it has no committed record.
+      finished.catch(ignore);
+      return finished;
     },
   };
 }

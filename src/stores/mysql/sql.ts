@@ -1,4 +1,4 @@
-// The statements. Each runs alone, in autocommit, on MySQL and MariaDB alike. Lists travel as JSON in
+// The statements. Each is atomic by itself, and runs on MySQL and MariaDB alike. Lists travel as JSON in
 // base64, which no character set, escaping mode or placeholder style can alter.
 import { DOUBT_OWNER } from "../../claims/ids.js";
 import { checkOption } from "../../support/options.js";
@@ -112,10 +112,9 @@ export function mysqlStatements(options: MysqlSchemaOptions) {
     failIfLocked: (count: number) => `SELECT COUNT(*) FROM ${table} FORCE INDEX (PRIMARY)
   WHERE id IN (${Array(count).fill("FROM_BASE64(?)").join(", ")}) FOR UPDATE NOWAIT`,
 
-    // Twice the usual number, because one table holds a callback's delivery, run and commit.
     sweep: `DELETE ${table} FROM (
     SELECT id FROM ${table} FORCE INDEX (expiry) WHERE held IN (0, 1) AND expires_at <= ${NOW}
-    LIMIT ${2 * SWEEP_ROWS} FOR UPDATE SKIP LOCKED) AS expired
+    LIMIT ${SWEEP_ROWS} FOR UPDATE SKIP LOCKED) AS expired
   STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY) ON ${table}.id = expired.id`,
 
     heldRuns: (limit: number) => `SELECT CONCAT_WS(' ', HEX(id), HEX(owner), lease_until) AS line
@@ -123,12 +122,12 @@ export function mysqlStatements(options: MysqlSchemaOptions) {
   WHERE held = 1 AND expires_at > ${NOW} AND lease_until > ${NOW}
   ORDER BY owner LIMIT ${limit}`,
 
-    // In a user's transaction: locks the run's commit row and signs it, but records nothing yet.
-    reserve: `INSERT INTO ${table} (id, version, owner) VALUES (FROM_BASE64(?), 1, ?)
+    // In a user's transaction: locks the run's commit row, but records nothing yet.
+    sign: `INSERT INTO ${table} (id, version, owner) VALUES (FROM_BASE64(?), 1, ?)
   ON DUPLICATE KEY UPDATE owner = ?`,
 
     // A rollback takes the signature with it, so that this then matches no row.
-    record: `UPDATE ${table}
+    fillIn: `UPDATE ${table}
   SET automatic_finished = ?, redelivery_finished = ?, retain_until = ?, owner = NULL
   WHERE id = FROM_BASE64(?) AND owner = ?`,
   };

@@ -1,7 +1,7 @@
 // The table's operations: one round trip each.
 import type { Call, HeldRun } from "../../claims/backend.js";
 import { creatingTables, type SqlStoreOptions } from "../shared/sql.js";
-import { checkNoTransaction, joinedTransaction, type Session, type Statement } from "./client.js";
+import { isInTransaction, joinedTransaction, type Session, type Statement } from "./client.js";
 import { isContention, isMissingTable } from "./errors.js";
 import { base64, firstVersion, listOf, parseHeldRun, parseRows, type Row, type Rows } from "./rows.js";
 import type { MysqlStatements } from "./sql.js";
@@ -37,7 +37,7 @@ export const readStatement = (sql: MysqlStatements, ids: string[]): Statement =>
 export function tableOn(session: Session, sql: MysqlStatements, options: SqlStoreOptions): Table {
   const withTable = creatingTables(options, isMissingTable, async () => {
     // CREATE TABLE would commit an open transaction.
-    await checkNoTransaction(session);
+    if (await isInTransaction(session)) throw joinedTransaction();
     await session.run({ text: sql.schema, values: [] });
   });
 

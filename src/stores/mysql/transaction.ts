@@ -1,53 +1,88 @@
-// Records a run in a user's transaction. No MySQL statement can ask whether it is inside one, so the run's
-// commit row is first reserved, which records nothing, and filled in only once that is known to be uncommitted.
+// Records a run in a user's transaction. No MySQL statement can ask whether it is inside one. So the run's
+// commit row is first signed, which records nothing, and filled in once the signing is known to have been inside.
 import type { Call } from "../../claims/backend.js";
 import { isFinished, unlessExpired, withFactsOf } from "../../claims/record.js";
 import { factsOfFinish } from "../../claims/rules.js";
+import { ignore } from "../../support/time.js";
 import { notInTransaction, runAlreadyFinished } from "../shared/transaction.js";
-import type { Session } from "./client.js";
+import { isInTransaction, type Session } from "./client.js";
 import { isMissingSavepoint } from "./errors.js";
 import { base64, checkText, commitId, parseRows, type Rows, recordOf } from "./rows.js";
 import type { MysqlStatements } from "./sql.js";
 import { readStatement, type Table } from "./table.js";
 
-/** Records the run of `call` in `transaction`, or throws. The lease's row is never locked or written. */
-export async function recordRun(
+/** What recording a run needs to know of the stores. */
+export interface StoresInUse {
+  session: Session;
+  table: Table;
+  sql: MysqlStatements;
+}
+
+/**
+ * Gives what `send` gives, or throws if no transaction was open for it: a savepoint lasts only as long as its
+ * transaction. All is sent at once, so that it is ahead of the COMMIT even if the caller forgets to await.
+ */
+async function withinSavepoint(transaction: Session, send: () => Promise<Rows>): Promise<Rows> {
+  try {
+    const [, rows] = await Promise.all([
+      transaction.run({ text: "SAVEPOINT greatwait_finish", values: [] }),
+      send(),
+      transaction.run({ text: "RELEASE SAVEPOINT greatwait_finish", values: [] }),
+    ]);
+    return rows;
+  } catch (error) {
+    throw isMissingSavepoint(error) ? notInTransaction() : error;
+  }
+}
+
+/** Locks and signs the run's commit row, then reads the run. */
+async function signAndRead(
+  { table, sql }: StoresInUse,
   transaction: Session,
-  call: Call,
-  table: Table,
-  sql: MysqlStatements,
-): Promise<void> {
+  runId: string,
+  signature: string,
+): Promise<Rows> {
+  const ids = [runId, commitId(runId)];
+  const signed = transaction.run({ text: sql.sign, values: [base64(commitId(runId)), signature, signature] });
+  if (table.hasOwnConnections) {
+    await signed;
+    // From outside, a read is fresh and locks nothing, at any isolation level.
+    return table.read(ids);
+  }
+  // On the handlers' own pool, transactions that each wait for a second connection could wait for ever.
+  const [, reply] = await Promise.all([signed, transaction.run(readStatement(sql, ids))]);
+  return parseRows(transaction.name, ids, reply);
+}
+
+/** Records the run of `call` in `transaction`, or throws. The lease's row is never written. */
+export async function recordRun(stores: StoresInUse, transaction: Session, call: Call): Promise<void> {
   const id = commitId(call.id);
   checkText(id, "A claim's id");
-  const ids = [call.id, id];
   const signature = crypto.randomUUID();
-  const run = (text: string, ...values: string[]) => transaction.run({ text, values });
-  const reserve = () => run(sql.reserve, base64(id), signature, signature);
+  const sign = () => signAndRead(stores, transaction, call.id, signature);
 
-  /** A signature that another connection can see was committed at once. */
-  async function reserveAndReadFromOutside(): Promise<Rows> {
-    await reserve();
-    const rows = await table.read(ids);
-    if (rows.byId.get(id)?.owner === signature) throw notInTransaction();
+  /** For Prisma, which prepares every statement. MySQL cannot prepare a SAVEPOINT. */
+  async function signThenCheck(): Promise<Rows> {
+    const rows = await sign();
+    // A signature that another connection can see has been committed.
+    const isOpen = stores.table.hasOwnConnections
+      ? rows.byId.get(id)?.owner !== signature
+      : await isInTransaction(transaction);
+    if (!isOpen) throw notInTransaction();
     return rows;
   }
 
-  /** A savepoint lasts only as long as its transaction. Waiting for a second connection could deadlock a pool. */
-  async function reserveAndReadInside(): Promise<Rows> {
-    await run("SAVEPOINT greatwait_finish");
-    await reserve();
-    const reply = await transaction.run(readStatement(sql, ids));
-    await run("RELEASE SAVEPOINT greatwait_finish").catch((error) => {
-      throw isMissingSavepoint(error) ? notInTransaction() : error;
-    });
-    return parseRows(transaction.name, ids, reply);
-  }
-
-  const rows = await (table.hasOwnConnections ? reserveAndReadFromOutside() : reserveAndReadInside());
+  const rows = await (transaction.name === "Prisma" ? signThenCheck() : withinSavepoint(transaction, sign));
   if (isFinished(unlessExpired(recordOf(rows, call.id), rows.now), call)) throw runAlreadyFinished();
 
-  const earlier = unlessExpired(rows.byId.get(id), rows.now);
-  const next = withFactsOf(earlier, factsOfFinish(call, rows.now));
+  const next = withFactsOf(unlessExpired(rows.byId.get(id), rows.now), factsOfFinish(call, rows.now));
   const facts = [Number(next.automaticFinished), next.redeliveryFinished, next.retainUntil].map(String);
-  await run(sql.record, ...facts, base64(id), signature);
+  const fillIn = { text: stores.sql.fillIn, values: [...facts, base64(id), signature] };
+  try {
+    await transaction.run(fillIn);
+  } catch (error) {
+    // An ORM refuses statements once its transaction has ended. The signature is left only if that committed.
+    stores.session.run(fillIn).catch(ignore);
+    throw error;
+  }
 }

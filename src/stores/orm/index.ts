@@ -109,9 +109,9 @@ export function fromKnex(knex: KnexLike): OrmClient {
 }
 
 /** A TypeORM `EntityManager`, `QueryRunner` or `DataSource`. */
-export interface TypeOrmLike {
+export type TypeOrmLike = {
   query(text: string, values: string[]): PromiseLike<unknown>;
-}
+} & ({ getRepository: unknown } | { startTransaction: unknown });
 
 /**
  * Adapts the `EntityManager` or `QueryRunner` of a TypeORM transaction, or a `DataSource`.
@@ -161,6 +161,8 @@ export function fromSequelize(source: SequelizeTransactionLike | SequelizeLike):
     // With `bind`, even an empty one, Sequelize would read the schema's dollar quotes as placeholders.
     const bind = values.length ? values : undefined;
     const options = { bind, transaction, type: "RAW", raw: true, plain: false, nest: false, useMaster: true };
-    return fieldOf(await sequelize.query(numbered, options as never), 0);
+    const rows = fieldOf(await sequelize.query(numbered, options as never), 0);
+    // For an INSERT on MySQL, Sequelize gives the new id in place of rows.
+    return typeof rows === "number" ? [] : rows;
   });
 }

@@ -1,3 +1,4 @@
+import { CallbackError } from "../../support/errors.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 
 /** The databases that an ORM can be adapted for. */
@@ -22,3 +23,26 @@ export interface OrmClient {
 /** Whether a client came from `greatwait-receiver/orm`. */
 export const isOrmClient = (client: unknown): client is OrmClient =>
   typeof fieldOf(client, "orm") === "string" && hasMethods(client, "runSql");
+
+/** ORM objects that could be taken for a driver's. They are told apart only so as to name the cure. */
+const ORMS = [
+  { name: "Prisma", methods: ["$queryRawUnsafe"], cure: "fromPrisma(tx)" },
+  { name: "TypeORM", methods: ["getRepository"], cure: "fromTypeOrm(manager)" },
+  { name: "TypeORM", methods: ["startTransaction", "getTable"], cure: "fromTypeOrm(queryRunner)" },
+  { name: "Sequelize", methods: ["getQueryInterface"], cure: "fromSequelize(tx)" },
+  { name: "Sequelize", methods: ["afterCommit"], cure: "fromSequelize(tx)" },
+  { name: "Knex", methods: ["raw", "queryBuilder"], cure: "fromKnex(tx)" },
+  { name: "Kysely", methods: ["selectFrom"], cure: "fromKysely(tx)" },
+  { name: "Drizzle", methods: ["execute", "selectDistinct"], cure: "fromDrizzle(tx, sql)" },
+];
+
+/** Throws `invalid_option`, with the adapter to use, if `client` is an ORM's own object. */
+export function refuseUnadaptedOrm(client: unknown, option: string, expected: string): void {
+  const orm = ORMS.find(({ methods }) => hasMethods(client, ...methods));
+  if (!orm) return;
+  const cure = `Wrap it with ${orm.cure} from greatwait-receiver/orm.`;
+  throw new CallbackError(
+    "invalid_option",
+    `${option} must be ${expected}, not a ${orm.name} object. ${cure}`,
+  );
+}
