@@ -2,6 +2,7 @@
 // Needs DATABASE_URL, and a table: CREATE TABLE charges (invoice_id text, cents integer)
 import { createServer } from "node:http";
 import {
+  callbackKeysFromEnv,
   createCallbackReceiver,
   createNodeCallbackMiddleware,
   createRotatingCallbackKeyResolver,
@@ -9,26 +10,16 @@ import {
 import { createPostgresCallbackStores } from "greatwait-receiver/postgres";
 import pg from "pg";
 
-const {
-  DATABASE_URL,
-  GREATWAIT_ENDPOINT_KEY_ID: id,
-  GREATWAIT_ENDPOINT_SECRET: secret,
-  PORT = 3000,
-} = process.env;
-
 // Without error listeners, pg ends the process when the server restarts.
-const openPool = (max) =>
-  new pg.Pool({ connectionString: DATABASE_URL, max })
-    .on("error", console.error)
-    .on("connect", (connection) => connection.on("error", console.error));
+const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL })
+  .on("error", console.error)
+  .on("connect", (connection) => connection.on("error", console.error));
 
-// The stores get a small pool of their own, so that busy handlers cannot starve them.
-const stores = createPostgresCallbackStores({ client: openPool(4) });
-const pool = openPool(10);
+const stores = createPostgresCallbackStores({ client: pool });
 
 const receive = createCallbackReceiver({
   ...stores,
-  resolveKey: createRotatingCallbackKeyResolver({ keys: { current: { id, secret } } }),
+  resolveKey: createRotatingCallbackKeyResolver({ keys: callbackKeysFromEnv(process.env) }),
   strictOnceOnly: true, // not even a redelivery charges again
   async handler(delivery) {
     const { invoiceId, cents } = delivery.data;
@@ -47,5 +38,7 @@ const receive = createCallbackReceiver({
   },
 });
 
-const middleware = createNodeCallbackMiddleware(receive);
-createServer((request, response) => void middleware(request, response)).listen(Number(PORT));
+createServer(createNodeCallbackMiddleware(receive)).listen(
+  Number(process.env.PORT ?? 3000),
+  process.env.HOST,
+);

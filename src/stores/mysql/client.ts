@@ -32,10 +32,11 @@ export interface Session {
   runBoth?(first: Statement, second: Statement): Promise<unknown[]>;
 }
 
-/** The rows in one of mysql2's results. A write gives a header in their place. */
-function rowsOf(result: unknown): unknown[] {
-  if (Array.isArray(result)) return result;
-  if (typeof fieldOf(result, "affectedRows") === "number") return [];
+/** The rows in mysql2's result for a statement. Anything but a SELECT gives a header in their place. */
+function rowsOf({ text }: Statement, result: unknown): unknown[] {
+  const isSelect = text.startsWith("SELECT");
+  if (isSelect && Array.isArray(result)) return result;
+  if (!isSelect && typeof fieldOf(result, "affectedRows") === "number") return [];
   throw unexpectedReply("mysql2", result);
 }
 
@@ -50,10 +51,10 @@ export function sessionOn(client: MysqlClient, option: string): Session {
   checkOption(givesPromises, option, `from mysql2/promise, not ${describeType(client)}`);
   return {
     name: "mysql2",
-    async run({ text, values }) {
-      const reply = await client.query(text, values);
+    async run(statement) {
+      const reply = await client.query(statement.text, statement.values);
       if (!Array.isArray(reply) || reply.length !== 2) throw unexpectedReply("mysql2", reply);
-      return rowsOf(reply[0]);
+      return rowsOf(statement, reply[0]);
     },
   };
 }
@@ -90,11 +91,11 @@ export function storeSessionOn(client: MysqlClient): Session {
     const send = sendBeside(pool, (error) => isContention(error) || isMissingTable(error));
     return {
       name: "mysql2",
-      run: async ({ text, values }) => rowsOf(await send(text, values)),
+      run: async (statement) => rowsOf(statement, await send(statement.text, statement.values)),
       async runBoth(first, second) {
         const results = await send(`${first.text};\n${second.text}`, [...first.values, ...second.values]);
         if (!Array.isArray(results) || results.length !== 2) throw unexpectedReply("mysql2", results);
-        return rowsOf(results[1]);
+        return rowsOf(second, results[1]);
       },
     };
   }

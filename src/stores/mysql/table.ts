@@ -1,5 +1,6 @@
 // The table's operations: one round trip each.
 import type { Call, HeldRun } from "../../claims/backend.js";
+import { unexpectedReply } from "../shared/replies.js";
 import { creatingTables, type SqlStoreOptions } from "../shared/sql.js";
 import { isInTransaction, joinedTransaction, type Session, type Statement } from "./client.js";
 import { isContention, isMissingTable } from "./errors.js";
@@ -47,7 +48,8 @@ export function tableOn(session: Session, sql: MysqlStatements, options: SqlStor
 
   async function write(text: string, rows: { id: string }[]): Promise<void> {
     const probe = { text: sql.failIfLocked(rows.length), values: rows.map(({ id }) => base64(id)) };
-    await run({ text, values: [listOf(rows)] }, probe);
+    const reply = await run({ text, values: [listOf(rows)] }, probe);
+    if (reply.length > 0) throw unexpectedReply(session.name, reply);
   }
 
   return {

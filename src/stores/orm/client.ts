@@ -28,6 +28,10 @@ export function splitAtPlaceholders({ dialect, text, values }: Statement): {
   return { pieces: text.split(/\$\d+/), values: positions.map((position) => values[position - 1] as string) };
 }
 
+/** The first of the two things that mysql2 and Sequelize give. The second only describes it. */
+export const firstOf = (result: unknown): unknown =>
+  Array.isArray(result) && result.length === 2 ? result[0] : undefined;
+
 /** Finds the rows in a driver's result. */
 function rowsOf(orm: string, result: unknown): unknown[] {
   const rows = fieldOf(result, "rows") ?? result;

@@ -2,7 +2,7 @@
 import { checkOption } from "../../support/options.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 import type { OrmClient } from "../shared/orm-client.js";
-import { checkArgument, ormClient, splitAtPlaceholders } from "./client.js";
+import { checkArgument, firstOf, ormClient, splitAtPlaceholders } from "./client.js";
 
 export type { OrmClient } from "../shared/orm-client.js";
 
@@ -56,7 +56,7 @@ export function fromDrizzle<Query>(db: DrizzleLike<NoInfer<Query>>, sql: Drizzle
   const client = ormClient("Drizzle", db, async (statement) => {
     const { pieces, values } = splitAtPlaceholders(statement);
     const result = await db.execute(sql(Object.assign(pieces, { raw: pieces }), ...values));
-    return statement.dialect === "mysql" ? fieldOf(result, 0) : result;
+    return statement.dialect === "mysql" ? firstOf(result) : result;
   });
   return { ...client, driver: fieldOf(db, "$client") };
 }
@@ -104,7 +104,7 @@ export function fromKnex(knex: KnexLike): OrmClient {
     const { pieces, values } = splitAtPlaceholders(statement);
     // Knex takes every question mark for a placeholder, unless it is escaped.
     const result = await knex.raw(pieces.map((piece) => piece.replaceAll("?", "\\?")).join("?"), values);
-    return statement.dialect === "mysql" ? fieldOf(result, 0) : result;
+    return statement.dialect === "mysql" ? firstOf(result) : result;
   });
 }
 
@@ -161,7 +161,7 @@ export function fromSequelize(source: SequelizeTransactionLike | SequelizeLike):
     // With `bind`, even an empty one, Sequelize would read the schema's dollar quotes as placeholders.
     const bind = values.length ? values : undefined;
     const options = { bind, transaction, type: "RAW", raw: true, plain: false, nest: false, useMaster: true };
-    const rows = fieldOf(await sequelize.query(numbered, options as never), 0);
+    const rows = firstOf(await sequelize.query(numbered, options as never));
     // For an INSERT on MySQL, Sequelize gives the new id in place of rows.
     return typeof rows === "number" ? [] : rows;
   });

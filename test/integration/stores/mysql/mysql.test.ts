@@ -136,9 +136,12 @@ describe.each(Object.entries(MYSQL_SERVERS))("%s", (serverName, start) => {
     });
 
     // Version 1 cannot log in to MySQL 8 or later.
-    it.each(["mysql2-v2", ...(serverName === "MariaDB" ? ["mysql2-v1"] : [])])("works on %s", async (name) => {
-      await expectToWork(await useReadyStores("mysql2", { name }));
-    });
+    it.each(["mysql2-v2", ...(serverName === "MariaDB" ? ["mysql2-v1"] : [])])(
+      "works on %s",
+      async (name) => {
+        await expectToWork(await useReadyStores("mysql2", { name }));
+      },
+    );
 
     it("works on a callback pool", async () => {
       const pool = callbackMysql.createPool(addressOf(server.port));
@@ -375,7 +378,8 @@ describe.each(Object.entries(MYSQL_SERVERS))("%s", (serverName, start) => {
       const user = serverName === "MariaDB" ? "rows_only@localhost" : "rows_only@'%'";
       await admin.query(`CREATE USER ${user} IDENTIFIED BY 'test-password'`);
       await admin.query(`GRANT SELECT, INSERT, UPDATE, DELETE ON \`great-wait\`.* TO ${user}`);
-      const client = await usePool({ user: "rows_only", password: "test-password", database: "great-wait" });
+      const login = { user: "rows_only", password: "test-password", allowPublicKeyRetrieval: true };
+      const client = await usePool({ ...login, database: "great-wait" });
       const stores = createMysqlCallbackStores({ client, createTables: false, ...options });
       await expect(stores.inspect("occ_1")).rejects.toThrow(/greatwait_claims_v1' doesn't exist/);
 
