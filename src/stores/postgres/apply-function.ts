@@ -9,19 +9,27 @@ export const LOCK_TIMEOUT = "25ms";
  * so that the server keeps its plans, with no named statement or session state. Installed copies are never
  * replaced, so any change needs a new name.
  *
- * Each array has an element for each record. `partners` has the position of the other record of a pair, or
- * else the record's own. The reply is a JSON array with an answer for each record, or one word for the whole
- * batch: `locked` or `joined`. Rows are locked in order of id, as release 0.1 does, so batches cannot deadlock.
+ * Each list is an array with an element for each record. A partner is the position of the other record of a
+ * pair, or else the record's own. The reply is a JSON array with an answer for each record, or one word for
+ * the whole batch: `locked` or `joined`. Rows are locked in order of id, as release 0.1 locks them, so that
+ * batches cannot deadlock.
  */
 export const applyFunction = ({ apply, claims, commits }: Names): string => `CREATE FUNCTION ${apply}(
-    operation text, sweep boolean,
-    ids text[], partners int[], owners text[], durations_ms bigint[], attempts bigint[], stricts boolean[]
+    operation text, sweep text,
+    id_list text, partner_list text, owner_list text, duration_list text, attempt_list text, strict_list text
   ) RETURNS text LANGUAGE plpgsql
   SET search_path FROM CURRENT SET lock_timeout = '${LOCK_TIMEOUT}'
   -- A plan made while a table was small must still suit it when it is large.
   SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
   AS $apply$
   DECLARE
+    -- Cast here, once compiled, and not in the statement that is parsed for every call.
+    ids constant text[] := id_list;
+    partners constant int[] := partner_list;
+    owners constant text[] := owner_list;
+    durations_ms constant bigint[] := duration_list;
+    attempts constant bigint[] := attempt_list;
+    stricts constant boolean[] := strict_list;
     moment constant timestamptz := statement_timestamp();
     ms constant interval := '1 millisecond';
     total constant int := cardinality(ids);
@@ -136,7 +144,7 @@ export const applyFunction = ({ apply, claims, commits }: Names): string => `CRE
     END CASE;
 
     -- Last, and skipping locked rows, so that it never waits.
-    IF sweep THEN
+    IF sweep = 'true' THEN
       DELETE FROM ${claims} WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM ${claims} WHERE greatest(lease_until, retain_until) <= moment
         LIMIT ${SWEEP_ROWS} FOR UPDATE SKIP LOCKED));

@@ -1,6 +1,7 @@
 // Keeps the stores' statements from waiting behind handlers in a pg pool. While the pool is full they go through
 // a spare one, made with the same options.
 import { checkOption } from "../../support/options.js";
+import { isWorkers } from "../../support/runtime.js";
 import { ignore } from "../../support/time.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 import type { Query, QueryClient } from "./client.js";
@@ -9,6 +10,7 @@ import { hasSqlState } from "./errors.js";
 /** The part of a pg pool that is used here. */
 export interface PgPool extends QueryClient {
   options: { max: number; maxUses?: number };
+  Client: unknown;
   totalCount: number;
   idleCount: number;
   waitingCount: number;
@@ -17,8 +19,8 @@ export interface PgPool extends QueryClient {
   emit(event: string, value: unknown): unknown;
 }
 
-// Its connections close by themselves, so that nothing has to end it, and they never keep the process alive.
-const SPARE_OPTIONS = { max: 2, min: 0, idleTimeoutMillis: 1000, allowExitOnIdle: true };
+// Its connections close by themselves, so that nothing has to end it.
+const SPARE_OPTIONS = { max: 2, min: 0, idleTimeoutMillis: 1000 };
 
 const TOO_MANY_CONNECTIONS = ["53300"];
 
@@ -27,10 +29,17 @@ const spares = new WeakMap<object, PgPool>();
 
 /** Whether this is a pool of pg, or of a driver that is built on it. */
 export const isPgPool = (client: unknown): client is PgPool =>
-  hasMethods(client, "query", "connect", "on", "emit") &&
+  hasMethods(client, "query", "connect", "Client") &&
   typeof fieldOf(fieldOf(client, "options"), "max") === "number";
 
 const isFull = (pool: PgPool) => pool.totalCount - pool.idleCount + pool.waitingCount >= pool.options.max;
+
+/** pg's own pool class. A subclass may take other arguments, and so connect somewhere else. */
+function poolClassOf(pool: PgPool): new (options: object) => PgPool {
+  let prototype = Object.getPrototypeOf(pool);
+  while (!Object.hasOwn(prototype, "newClient")) prototype = Object.getPrototypeOf(prototype);
+  return prototype.constructor;
+}
 
 function spareOf(pool: PgPool): PgPool {
   const existing = spares.get(pool.options);
@@ -38,8 +47,14 @@ function spareOf(pool: PgPool): PgPool {
 
   // The password is not enumerable, so a spread leaves it out.
   const password = "password" in pool.options ? { password: pool.options.password } : {};
-  const Pool = pool.constructor as new (options: object) => PgPool;
-  const spare = new Pool({ ...pool.options, ...password, ...SPARE_OPTIONS });
+  const spare = new (poolClassOf(pool))({
+    ...pool.options,
+    ...password,
+    ...SPARE_OPTIONS,
+    Client: pool.Client,
+    // On Workers there is no process to keep alive, and a timer may have no `unref` for pg to call.
+    allowExitOnIdle: !isWorkers(),
+  });
   spare.on("error", ignore);
   // The user's listeners may set the role or the search path.
   spare.on("connect", (connection) => pool.emit("connect", connection));

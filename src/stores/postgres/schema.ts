@@ -8,10 +8,8 @@ export const OPEN_ROLES =
 /** The SQLSTATE of a set-up that finds the tables of release 0.1 off the search path. */
 export const TABLES_OFF_PATH = "GW001";
 
-/** One statement that creates or upgrades the stores' objects, and closes them to the open roles. */
-export function setUpStatement(names: Names): string {
-  const { schema, schemaIsChosen, claims, commits, apply, applyV1 } = names;
-  return `DO $schema$
+/** Runs steps in one statement, one instance at a time. `home` is the schema of the tables, if they exist. */
+const inBlock = ({ schema, claims }: Names, steps: string[]) => `DO $schema$
 DECLARE
   callers_path constant text := current_setting('search_path');
   callers_timeout constant text := current_setting('lock_timeout');
@@ -19,12 +17,21 @@ DECLARE
   entry record;
 BEGIN
   PERFORM pg_advisory_xact_lock(hashtext('${claims}'));
+  -- Every claim would queue behind a statement that waits for a table.
+  SET LOCAL lock_timeout = '1s';
 
   -- Tables that exist stay in use: those in the schema, or else those on the search path.
   SELECT n.oid INTO home FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relname = '${claims}' AND (n.nspname = '${schema}' OR pg_table_is_visible(c.oid))
   ORDER BY n.nspname = '${schema}' DESC;
+${steps.join("\n")}
 
+  -- A migration may go on in the same transaction.
+  PERFORM set_config('search_path', callers_path, true), set_config('lock_timeout', callers_timeout, true);
+END $schema$;
+`;
+
+const createSchema = ({ schema, schemaIsChosen, claims, applyV1 }: Names) => `
   IF home IS NULL THEN
     -- Starting afresh beside the tables of release 0.1 would forget what has finished.
     IF ${!schemaIsChosen} AND EXISTS (
@@ -39,11 +46,12 @@ BEGIN
       CREATE SCHEMA "${schema}";
     END IF;
     SELECT oid INTO home FROM pg_namespace WHERE nspname = '${schema}';
-  END IF;
-  PERFORM set_config('search_path', home::regnamespace || ', pg_temp', true);
-  -- Every claim would queue behind a statement that waits for a table.
-  SET LOCAL lock_timeout = '1s';
+  END IF;`;
 
+function createObjects(names: Names): string {
+  const { claims, commits, apply } = names;
+  return `
+  PERFORM set_config('search_path', home::regnamespace || ', pg_temp', true);
   IF NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = home AND relname = '${claims}') THEN
     CREATE TABLE ${claims} (
       id text COLLATE "C" PRIMARY KEY,
@@ -69,14 +77,19 @@ BEGIN
   END IF;
   IF NOT EXISTS (SELECT FROM pg_proc WHERE pronamespace = home AND proname = '${apply}') THEN
   ${applyFunction(names)};
-  END IF;
+  END IF;`;
+}
 
+const closeToOpenRoles = ({ claims, commits, apply, applyV1 }: Names) => `
   -- A role that may write the tables may also call the functions, which it may have done as PUBLIC until now.
   FOR entry IN
-    SELECT p.oid::regprocedure AS name, acl.grantee
-    FROM pg_proc p, pg_class c, aclexplode(coalesce(c.relacl, acldefault('r', c.relowner))) acl
-    WHERE p.pronamespace = home AND p.proname IN ('${apply}', '${applyV1}') AND c.oid = '${claims}'::regclass
-      AND acl.privilege_type = 'INSERT' AND acl.grantee NOT IN (${OPEN_ROLES})
+    SELECT p.oid::regprocedure AS name, writer.grantee FROM pg_proc p, (
+      SELECT acl.grantee FROM pg_class c, aclexplode(coalesce(c.relacl, acldefault('r', c.relowner))) acl
+      WHERE c.relnamespace = home AND c.relname = '${claims}' AND acl.privilege_type = 'INSERT'
+      UNION SELECT roleid FROM pg_auth_members WHERE roleid = to_regrole('pg_write_all_data')
+    ) writer
+    WHERE p.pronamespace = home AND p.proname IN ('${apply}', '${applyV1}')
+      AND writer.grantee NOT IN (${OPEN_ROLES})
   LOOP
     EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', entry.name, entry.grantee::regrole);
     IF NOT has_schema_privilege(entry.grantee, home, 'USAGE') THEN
@@ -96,13 +109,14 @@ BEGIN
     WHERE role.id <> object.owner
   LOOP
     EXECUTE format('REVOKE ALL ON %s FROM %s CASCADE', entry.name, entry.grantee);
-  END LOOP;
+  END LOOP;`;
 
-  -- A migration may go on in the same transaction.
-  PERFORM set_config('search_path', callers_path, true), set_config('lock_timeout', callers_timeout, true);
-END $schema$;
-`;
-}
+/** One statement that creates or upgrades the stores' objects, and closes them to the open roles. */
+export const setUpStatement = (names: Names): string =>
+  inBlock(names, [createSchema(names), createObjects(names), closeToOpenRoles(names)]);
+
+/** One statement that takes the open roles' rights away, and creates nothing. */
+export const revokeStatement = (names: Names): string => inBlock(names, [closeToOpenRoles(names)]);
 
 /**
  * The SQL that creates the PostgreSQL stores' schema, tables and function, or upgrades those of release 0.1

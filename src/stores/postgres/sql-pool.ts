@@ -97,10 +97,12 @@ function reservedConnection(sql: SqlPool): OwnConnection {
   const held = new Map<string, { leaseMs: number; timer: Timer }>();
   let reserved: Reserved | undefined;
   let statements = 0;
+  let recalled = false;
 
   function giveBack(): void {
     reserved?.release();
     reserved = undefined;
+    recalled = false;
   }
 
   function giveBackIfUnused(): void {
@@ -129,11 +131,14 @@ function reservedConnection(sql: SqlPool): OwnConnection {
       // Only a connection that has dropped is given up: the next would have to be waited for.
       await query("SELECT 1", []).catch(giveBack);
       throw error;
+    } finally {
+      if (recalled) giveBack();
     }
   });
 
   beforeEnd(sql, () => {
-    for (const run of held.keys()) forget(run);
+    if (statements === 0) giveBack();
+    else recalled = true;
   });
 
   return {

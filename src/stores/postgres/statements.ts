@@ -11,9 +11,10 @@ export const textArray = (texts: string[]): string =>
 
 /**
  * Finds the tables, and never fails for want of them. Gives `missing`, or three words: `schema` or `path`;
- * `v2`, or `v1` if the current function is not there; and `exposed` or `private`.
+ * `v2`, or `v1` if the current function is not there; and `exposed` or `private`. A function
+ * runs with its caller's rights, so one that is open counts as exposed only where this role can close it.
  */
-export const locateStatement = ({ schema, claims, commits, apply }: Names): string => `
+export const locateStatement = ({ schema, claims, commits, apply, applyV1 }: Names): string => `
   SELECT coalesce((
     SELECT concat_ws(' ',
       CASE WHEN n.nspname = '${schema}' THEN 'schema' ELSE 'path' END,
@@ -23,6 +24,10 @@ export const locateStatement = ({ schema, claims, commits, apply }: Names): stri
         SELECT FROM pg_class t, aclexplode(t.relacl) acl
         WHERE t.relnamespace = n.oid AND t.relname IN ('${claims}', '${commits}')
           AND acl.grantee <> t.relowner AND acl.grantee IN (${OPEN_ROLES})
+      ) OR EXISTS (
+        SELECT FROM pg_proc p, aclexplode(coalesce(p.proacl, acldefault('f', p.proowner))) acl
+        WHERE p.pronamespace = n.oid AND p.proname IN ('${apply}', '${applyV1}') AND pg_has_role(p.proowner, 'USAGE')
+          AND acl.grantee <> p.proowner AND acl.grantee IN (${OPEN_ROLES})
       ) THEN 'exposed' ELSE 'private' END)
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relname = '${claims}' AND (n.nspname = '${schema}' OR pg_table_is_visible(c.oid))
@@ -63,9 +68,7 @@ export function statementsFor(names: Names, qualifier: string): Statements {
   const claims = qualifier + names.claims;
   const commits = qualifier + names.commits;
   return {
-    apply: `
-      SELECT ${qualifier}${names.apply}($1::text, $2::text::boolean, $3::text::text[], $4::text::int[],
-        $5::text::text[], $6::text::bigint[], $7::text::bigint[], $8::text::boolean[]) AS reply`,
+    apply: `SELECT ${qualifier}${names.apply}($1, $2, $3, $4, $5, $6, $7, $8) AS reply`,
 
     applyV1: `
       SELECT ${qualifier}${names.applyV1}($1::text, $2::text::boolean, $3::text::text[],

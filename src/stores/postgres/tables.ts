@@ -3,7 +3,7 @@ import { unexpectedReply } from "../shared/replies.js";
 import { type Driver, queryText } from "./client.js";
 import { hasSqlState } from "./errors.js";
 import type { Names } from "./names.js";
-import { setUpStatement, TABLES_OFF_PATH } from "./schema.js";
+import { revokeStatement, setUpStatement, TABLES_OFF_PATH } from "./schema.js";
 import { locateStatement, type Statements, statementsFor } from "./statements.js";
 
 /** The tables, as they were found. */
@@ -11,7 +11,7 @@ export interface Place {
   statements: Statements;
   /** Whether only the function of release 0.1 is there. */
   needsUpgrade: boolean;
-  /** Whether `PUBLIC`, `anon` or `authenticated` has a right on a table. */
+  /** Whether `PUBLIC`, `anon` or `authenticated` has a right on them. */
   exposed: boolean;
 }
 
@@ -87,10 +87,19 @@ export function tablesOn(driver: Driver, names: Names, createTables: boolean): T
     return place;
   }
 
+  async function revoke(): Promise<Place | undefined> {
+    try {
+      await driver.query(revokeStatement(names), []);
+    } catch (error) {
+      if (!hasSqlState(error, NOT_PERMITTED)) throw error;
+    }
+    return locate(driver, names);
+  }
+
   async function find(): Promise<Place> {
     let place = await locate(driver, names);
-    const incomplete = !place || place.needsUpgrade;
-    if (place?.exposed || (incomplete && createTables)) place = await setUp();
+    if (createTables && (!place || place.needsUpgrade)) place = await setUp();
+    if (place?.exposed) place = await revoke();
     if (!place) throw tablesMissing(names);
     if (place.exposed) {
       throw unavailable(

@@ -1,6 +1,8 @@
 import { execFile } from "node:child_process";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import pg from "pg";
 import postgres4 from "postgres";
 import postgres3 from "postgres3";
 import { describe, expect, it, onTestFinished } from "vitest";
@@ -9,7 +11,7 @@ import { until } from "../../support/processes.js";
 import { startPostgres } from "../../support/servers.js";
 import { claimOn, receiverOn, useServer } from "../harness.js";
 import { inTransaction } from "./backend.js";
-import { addressOf, column, freshName, range, tally, usePool } from "./support.js";
+import { addressOf, column, freshName, range, tally, useDatabase, usePool } from "./support.js";
 
 const server = useServer(startPostgres);
 
@@ -73,6 +75,23 @@ describe.each([
     expect(tally(events.map(({ code }) => code))).toEqual({ handled: count });
   });
 
+  it("ends while calls keep coming", async () => {
+    const { client } = await open(max);
+    const { occurrences } = createPostgresCallbackStores({ client, tablePrefix: freshName() });
+    await occurrences.claim(claimOn("first"));
+    let ended = false;
+    async function keepClaiming() {
+      while (!ended)
+        await Promise.allSettled([occurrences.claim(claimOn(crypto.randomUUID())), setImmediate()]);
+    }
+    const callers = range(3).map((delayMs) => sleep(delayMs).then(keepClaiming));
+    await sleep(50);
+    await client.end();
+    ended = true;
+    await Promise.all(callers);
+    await expect(occurrences.claim(claimOn("last"))).rejects.toThrow(/end|destroyed/i);
+  });
+
   it("gets a new connection when its own is cut while a run is held", async () => {
     const name = freshName();
     const named = { application_name: name };
@@ -122,6 +141,21 @@ describe("pg's spare connections", () => {
     const admin = await usePool(server);
     const open = () => column(admin, "SELECT pid FROM pg_stat_activity WHERE application_name = 'spare'");
     await until("the connections to close", async () => (await open()).length === 0);
+  });
+
+  it("go to the same database from a subclass that takes other arguments", async () => {
+    class PoolOfOne extends pg.Pool {
+      constructor(database) {
+        super({ ...addressOf(server), database, max: 1 });
+      }
+    }
+    const { database, admin } = await useDatabase(server);
+    const client = new PoolOfOne(database);
+    onTestFinished(() => client.end());
+    const empty = fill({ begin: (work) => inTransaction(client, work) });
+    await createPostgresCallbackStores({ client }).occurrences.claim(claimOn("a"));
+    await empty();
+    expect(await column(admin, "SELECT id FROM greatwait.greatwait_claims_v1")).toEqual(["run:a"]);
   });
 
   it("are done without where the server allows no more", async () => {

@@ -214,6 +214,11 @@ describe("PUBLIC, anon and authenticated", () => {
   it.each([
     ["a new install", "", {}],
     ["a new install in public", "", { schema: "public" }],
+    [
+      "a function that was opened later",
+      `${postgresCallbackSchema()}; GRANT EXECUTE ON FUNCTION greatwait.greatwait_apply_v2 TO anon`,
+      {},
+    ],
     ["the tables of 0.1", RELEASE, {}],
     ["the tables of 0.1, with createTables: false", RELEASE, { createTables: false }],
     [
@@ -229,6 +234,14 @@ describe("PUBLIC, anon and authenticated", () => {
     expect(await claim(admin, "a", options)).toBe("claimed");
     expect(await openObjects(admin)).toEqual([]);
     expect(await deliverTwice(await usePool(server, { database, user: "app" }), options)).toEqual(ONCE);
+  });
+
+  it("lose the functions without taking them from a role that writes through pg_write_all_data", async () => {
+    const { database, admin } = await useDatabase(server);
+    await admin.query(`${RELEASE}; CREATE ROLE writer LOGIN IN ROLE pg_read_all_data, pg_write_all_data`);
+    await admin.query(postgresCallbackSchema());
+    expect(await openObjects(admin)).toEqual([]);
+    expect(await deliverTwice(await usePool(server, { database, user: "writer" }))).toEqual(ONCE);
   });
 
   it("stop a role that cannot revoke their rights, with the one step that cures it", async () => {
