@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { defineConfig, type Options } from "tsup";
 
 // Each store's subpath, and its folder under src/stores.
@@ -13,9 +12,7 @@ const stores = {
   sqlite: "sqlite",
   stores: "record",
 };
-const storeEntries = Object.entries(stores)
-  .map(([name, folder]) => [name, `src/stores/${folder}/index.ts`])
-  .filter(([, path]) => existsSync(path));
+const storeEntries = Object.entries(stores).map(([name, folder]) => [name, `src/stores/${folder}/index.ts`]);
 
 const library: Options = {
   entry: {

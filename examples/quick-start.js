@@ -1,13 +1,14 @@
 // A whole receiver. Set GREATWAIT_ENDPOINT_KEY_ID and GREATWAIT_ENDPOINT_SECRET, then run this file.
 import http from "node:http";
 import {
+  callbackKeysFromEnv,
   createCallbackReceiver,
   createInMemoryCallbackStores,
   createNodeCallbackMiddleware,
   createRotatingCallbackKeyResolver,
 } from "greatwait-receiver";
 
-const { GREATWAIT_ENDPOINT_KEY_ID: id, GREATWAIT_ENDPOINT_SECRET: secret, HOST, PORT = 3000 } = process.env;
+const { HOST, PORT = 3000 } = process.env;
 
 /** How often the work has run, for the demo to read. */
 export let runs = 0;
@@ -19,7 +20,7 @@ async function work() {
 /** The receiver. Its stores are for one process only, and forget on restart. */
 export const receive = createCallbackReceiver({
   ...createInMemoryCallbackStores(),
-  resolveKey: createRotatingCallbackKeyResolver({ keys: { current: { id, secret } } }),
+  resolveKey: createRotatingCallbackKeyResolver({ keys: callbackKeysFromEnv(process.env) }),
   // Slow work is deferred: Greatwait gets a 202 now, and a report when the work ends.
   handler: (delivery) => (delivery.data?.slow ? delivery.defer(work) : work()),
 });
