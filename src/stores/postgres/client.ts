@@ -1,7 +1,6 @@
-import { CallbackError } from "../../support/errors.js";
 import { checkOption } from "../../support/options.js";
 import { describeType, fieldOf, hasMethods, isObject } from "../../support/values.js";
-import { isOrmClient, type OrmClient } from "../shared/orm-client.js";
+import { isOrmClient, type OrmClient, refuseUnadaptedOrm } from "../shared/orm-client.js";
 import { unexpectedReply } from "../shared/replies.js";
 
 /** A pg pool or client, PGlite or one of its transactions, or anything else with such a `query`. */
@@ -33,24 +32,12 @@ export interface Driver {
   query: Query;
 }
 
-/** ORM objects that could be taken for a driver's. They are told apart only so as to name the cure. */
-const ORMS = [
-  { name: "Prisma", methods: ["$queryRawUnsafe"], cure: "fromPrisma(tx)" },
-  { name: "TypeORM", methods: ["getRepository"], cure: "fromTypeOrm(manager)" },
-  { name: "TypeORM", methods: ["startTransaction", "getTable"], cure: "fromTypeOrm(queryRunner.manager)" },
-  { name: "Sequelize", methods: ["getQueryInterface"], cure: "fromSequelize(tx)" },
-  { name: "Sequelize", methods: ["afterCommit"], cure: "fromSequelize(tx)" },
-  { name: "Knex", methods: ["raw", "queryBuilder"], cure: "fromKnex(tx)" },
-  { name: "Kysely", methods: ["selectFrom"], cure: "fromKysely(tx)" },
-  { name: "Drizzle", methods: ["execute", "selectDistinct"], cure: "fromDrizzle(tx, sql)" },
-];
-
 /** Whether this is Neon's `neon()`. Its `unsafe` only builds a fragment. */
 export const isNeonHttp = (client: unknown): client is NeonHttpClient =>
   typeof client === "function" && hasMethods(client, "query", "transaction", "unsafe");
 
 /** Whether this is Bun's `sql`, or one of its transactions. */
-export const isBunSql = (client: unknown): boolean => hasMethods(client, "unsafe", "flush");
+const isBunSql = (client: unknown): boolean => hasMethods(client, "unsafe", "flush");
 
 /** A value as a SQL expression. It is in hexadecimal, so that nothing in it can be read as SQL. */
 function hexLiteral(value: string): string {
@@ -68,14 +55,7 @@ export function driverOf(client: PostgresClient, option: string): Driver {
     return { name: client.orm, query: (text, values) => client.runSql("postgres", text, values) };
   }
 
-  const orm = ORMS.find(({ methods }) => hasMethods(client, ...methods));
-  if (orm) {
-    const cure = `Wrap it with ${orm.cure} from greatwait-receiver/orm.`;
-    throw new CallbackError(
-      "invalid_option",
-      `${option} must be a PostgreSQL client, not a ${orm.name} object. ${cure}`,
-    );
-  }
+  refuseUnadaptedOrm(client, option, "a PostgreSQL client");
 
   if (isNeonHttp(client)) {
     return {

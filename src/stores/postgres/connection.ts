@@ -3,6 +3,7 @@ import { checkOption } from "../../support/options.js";
 import { nodeModules } from "../../support/runtime.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 import { isDriversOwn } from "../shared/driver.js";
+import { isOrmClient } from "../shared/orm-client.js";
 import { type Driver, driverOf, isNeonHttp, type PostgresClient, type Query } from "./client.js";
 import { joinedTransaction } from "./errors.js";
 import { oneAtATime } from "./one-at-a-time.js";
@@ -56,6 +57,10 @@ function pgliteQuery(client: Pglite, query: Query): Query {
 
 /** Adapts the stores' client, or refuses it by name. */
 export function connectionOf(client: PostgresClient): Connection {
+  // The pool behind an ORM serves better than the ORM: the stores can get past its other users.
+  const pool = isOrmClient(client) ? client.driver : undefined;
+  if (isPgPool(pool) || isSqlPool(pool)) return connectionOf(pool);
+
   const { name, query } = driverOf(client, "client");
 
   // Neon, postgres.js and Bun give functions, which have no class to look at.

@@ -2,10 +2,13 @@ import { execFile } from "node:child_process";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { sql } from "drizzle-orm";
+import { drizzle } from "drizzle-orm/node-postgres";
 import pg from "pg";
 import postgres4 from "postgres";
 import postgres3 from "postgres3";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { fromDrizzle } from "../../../../dist/orm.js";
 import { createPostgresCallbackStores } from "../../../../dist/postgres.js";
 import { until } from "../../support/processes.js";
 import { startPostgres } from "../../support/servers.js";
@@ -105,6 +108,15 @@ describe.each([
     expect(await column(admin, cut)).toContain(true);
     expect(await until("a renewal", () => occurrences.renew(claim))).toBe(true);
   });
+});
+
+it("gets past handlers in the pool behind Drizzle", async () => {
+  const pool = await pgPool(2);
+  const client = fromDrizzle(drizzle(pool.client), sql);
+  const { occurrences } = createPostgresCallbackStores({ client, tablePrefix: freshName() });
+  const empty = fill(pool);
+  expect(await occurrences.claim(claimOn("a"))).toBe("claimed");
+  await empty();
 });
 
 describe("postgres.js 4", () => {

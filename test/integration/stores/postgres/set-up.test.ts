@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { beforeAll, describe, expect, it } from "vitest";
 import { createPostgresCallbackStores, postgresCallbackSchema } from "../../../../dist/postgres.js";
 import { checkCallbackStores } from "../../../../dist/testing.js";
@@ -181,6 +182,17 @@ describe("the tables of release 0.1", () => {
     const oldClaim =
       "SELECT greatwait_apply_v1('claim', true, '{run:occ_automatic}', '{o}', '{1000}', '{0}', '{f}')";
     expect(await column(app, oldClaim)).toEqual(["f"]);
+  });
+
+  it("can be moved to the stores' own schema as the manual says", async () => {
+    const { admin } = await useRelease();
+    await claim(admin, "upgrades");
+    const manual = readFileSync(new URL("../../../../docs/stores/postgres.md", import.meta.url), "utf8");
+    await admin.query(/CREATE SCHEMA greatwait;[^`]+/.exec(manual)[0]);
+
+    expect(await claim(admin, "occ_committed")).toBe("finished");
+    expect(await deliverTwice(admin)).toEqual(ONCE);
+    expect(await schemasWithTables(admin)).toEqual(["greatwait"]);
   });
 
   it("are not replaced by empty ones when they leave the search path", async () => {
