@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 import traceback
-from collections import OrderedDict
+from collections import OrderedDict, namedtuple
 from contextlib import suppress
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -40,6 +40,10 @@ def work(envelope):
     """Your work. Returning means that it finished; raising makes Greatwait retry."""
     sys.stdout.write(f"ran {envelope['occurrenceId']}\n")
     sys.stdout.flush()
+
+
+class PermanentFailure(Exception):
+    """Raise it from `work` if no retry can help. The answer is 422, and a redelivery still runs."""
 
 
 class Refusal(Exception):
@@ -78,6 +82,11 @@ def keys_from_environment():
     return {key_id: (secret, overlap_ends_at), read("NEXT_KEY_ID"): (read("NEXT_SECRET"), never)}
 
 
+# Whether the automatic run finished, the highest finished redelivery, and when to forget both.
+Finished = namedtuple("Finished", "automatic redelivery forget_at")
+NOTHING_FINISHED = Finished(False, 0, 0)
+
+
 class Claims:
     """What is being worked on, and what has finished. `redelivery` is its attempt, or 0 if automatic."""
 
@@ -85,16 +94,16 @@ class Claims:
         self.retain_seconds = retain_seconds
         self.lock = threading.Lock()
         self.held = set()
-        # id: (whether the automatic run finished, the highest finished redelivery, when to forget)
+        # By id, oldest first.
         self.finished = OrderedDict()
 
     def claim(self, name, redelivery):
         """Gives "claimed", "busy" or "finished"."""
         with self.lock:
-            while self.finished and next(iter(self.finished.values()))[2] < time.monotonic():
+            while self.finished and next(iter(self.finished.values())).forget_at < time.monotonic():
                 self.finished.popitem(last=False)
-            automatic, highest, _ = self.finished.get(name, (False, 0, 0))
-            if (redelivery <= highest) if redelivery else automatic:
+            done = self.finished.get(name, NOTHING_FINISHED)
+            if (redelivery <= done.redelivery) if redelivery else done.automatic:
                 return "finished"
             if name in self.held:
                 return "busy"
@@ -105,9 +114,12 @@ class Claims:
         """Gives up a claim, first recording it if its work finished."""
         with self.lock:
             if finished:
-                automatic, highest, _ = self.finished.pop(name, (False, 0, 0))
-                forget_at = time.monotonic() + self.retain_seconds
-                self.finished[name] = (automatic or not redelivery, max(highest, redelivery), forget_at)
+                done = self.finished.pop(name, NOTHING_FINISHED)
+                self.finished[name] = Finished(
+                    automatic=done.automatic or not redelivery,
+                    redelivery=max(done.redelivery, redelivery),
+                    forget_at=time.monotonic() + self.retain_seconds,
+                )
             self.held.remove(name)
 
 
@@ -119,8 +131,10 @@ def once(claims, name, action, redelivery=0):
     status = 500
     try:
         status = action()
-    except Exception:
+    except Exception as error:
         traceback.print_exc()
+        if isinstance(error, PermanentFailure):
+            status = 422
     finally:
         claims.settle(name, redelivery, finished=status == 200)
     return status

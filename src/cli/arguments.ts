@@ -2,6 +2,7 @@ import { parseArgs } from "node:util";
 import { isAttempt } from "../protocol/envelope.js";
 import { keyText } from "../protocol/keys.js";
 import { checkOption } from "../support/options.js";
+import { messageOf } from "../support/values.js";
 import { checkKeyId, checkOccurrenceId } from "../testing/sender/limits.js";
 import { randomId } from "../testing/sender/sign.js";
 import type { TestKey } from "../testing/sender/signing-keys.js";
@@ -31,7 +32,7 @@ export function parseCommandLine(args: string[]) {
     return parseArgs({ args, options: OPTIONS, allowPositionals: true });
   } catch (error) {
     // Node's first sentence names the fault. The rest is advice that does not apply here.
-    throw new Error(`${(error as Error).message.split(/\.\s/)[0]}. See --help.`);
+    throw new Error(`${messageOf(error).split(/\.\s/)[0]}. See --help.`);
   }
 }
 
@@ -44,7 +45,10 @@ function readSeconds(text: string, name: string, max: number): number {
 }
 
 /** The command, and the receiver that it is aimed at. */
-export function readCommand({ positionals, values }: CommandLine): ["send" | "check", Endpoint] {
+export function readCommand({ positionals, values }: CommandLine): {
+  command: "send" | "check";
+  endpoint: Endpoint;
+} {
   const [word, url, ...extra] = positionals;
   const command = word?.toLowerCase();
   checkOption(command === "send" || command === "check", "The command", "send or check. See --help");
@@ -57,7 +61,7 @@ export function readCommand({ positionals, values }: CommandLine): ["send" | "ch
     // Node's fetch stops waiting by itself after 300 s.
     timeoutMs: readSeconds(values.timeout ?? "30", "--timeout", 300),
   };
-  return [command, endpoint];
+  return { command, endpoint };
 }
 
 /** The options that only `send` has. */

@@ -1,4 +1,5 @@
 import { MAX_BODY_BYTES } from "../protocol/body.js";
+import type { CallbackResponse } from "../protocol/outcomes.js";
 import { checkOption } from "../support/options.js";
 import { createClock } from "../testing/sender/clock.js";
 import { openCompletion } from "../testing/sender/completion-endpoint.js";
@@ -6,6 +7,7 @@ import { randomId } from "../testing/sender/sign.js";
 import { verdictOn } from "../testing/sender/verdict.js";
 import type { Context, Result } from "./command.js";
 import { checkReached, type Exchange, exchange, exchangeLarge, signWithData } from "./exchange.js";
+import { explainCode, isRedirect } from "./explain.js";
 import { createProbes, type Probe } from "./probes.js";
 
 /** One line of the result. */
@@ -22,7 +24,14 @@ interface Check {
 const DEADLINE_MS = 60_000;
 const REPORT_WAIT_MS = 1000;
 
-function judge({ name, expect, fix }: Probe, { answer, fault }: Exchange): Check {
+/** What to do about a wrong answer. The probe's own advice misleads if the answer names another cause. */
+function fixFor(answer: CallbackResponse, probe: Probe): string {
+  if (isRedirect(answer.status)) return "No redirect is followed. Use the final URL.";
+  return (probe.expect.allows(200) && explainCode(answer)) || probe.fix;
+}
+
+function judge(probe: Probe, { answer, fault }: Exchange): Check {
+  const { name, expect, fix } = probe;
   const failed = {
     name,
     result: "fail",
@@ -33,9 +42,7 @@ function judge({ name, expect, fix }: Probe, { answer, fault }: Exchange): Check
   if (!answer) return { ...failed, fault: `${fault}` };
   const { status } = answer;
   if (expect.allows(status)) return { name, result: "pass", expected: expect.text, status };
-  return status >= 300 && status < 400
-    ? { ...failed, fix: "No redirect is followed. Use the final URL." }
-    : failed;
+  return { ...failed, fix: fixFor(answer, probe) };
 }
 
 function describe({ name, result, expected, status, fault, fix }: Check): string {
@@ -56,10 +63,8 @@ export async function check({ endpoint, key, data, say }: Context): Promise<Resu
     const signed = await make((change) =>
       signWithData({ ...defaults, ...change?.fields }, change?.data ?? data, change?.edit),
     );
-    const result = await (signed.rawBody.length > MAX_BODY_BYTES ? exchangeLarge : exchange)(
-      endpoint,
-      signed,
-    );
+    const send = signed.rawBody.length > MAX_BODY_BYTES ? exchangeLarge : exchange;
+    const result = await send(endpoint, signed);
     // Lets quick deferred work end, so that a duplicate meets a finished run. Slow work is waited for only once.
     if (reportsCome && completion.reachable && verdictOn(result.answer) === "await_report") {
       reportsCome = Boolean(await completion.report(REPORT_WAIT_MS));
@@ -72,7 +77,7 @@ export async function check({ endpoint, key, data, say }: Context): Promise<Resu
     let line: Check = { name: probe.name, result: "skip", expected: probe.expect.text, status: null };
     if (checks[0]?.result !== "fail") {
       const result = await sendProbe(probe);
-      // Later on, a receiver that cannot be reached has crashed, which is its own failure.
+      // Only at first does "unreachable" suggest a wrong URL. Later it means a crash, which fails the check.
       if (!checks.length) checkReached(result, endpoint);
       line = judge(probe, result);
     }

@@ -1,6 +1,7 @@
 import type { CallbackResponse } from "../protocol/outcomes.js";
 import { nameOf } from "../support/errors.js";
 import { sleep } from "../support/time.js";
+import { fieldOf, messageOf } from "../support/values.js";
 import {
   randomId,
   type SignCallbackOptions,
@@ -42,7 +43,7 @@ export async function exchange(
     if (name === "TimeoutError")
       return { fault: `timed out after ${endpoint.timeoutMs / 1000} s`, kind: "timeout" };
     if (BROKE_OFF.test(name)) return { fault: `the connection broke off: ${name}`, kind: "broken" };
-    const blocked = Object(error).cause?.message === "bad port";
+    const blocked = messageOf(fieldOf(error, "cause")) === "bad port";
     return { fault: blocked ? "Node's fetch blocks this port" : name, kind: "unreachable" };
   }
 }
@@ -73,8 +74,8 @@ function inPieces(bytes: Uint8Array): ReadableStream<Uint8Array> {
 }
 
 /**
- * Sends a body that the receiver may refuse unread. If it then closes, the next write fails and the
- * answer is dropped with the connection. Pauses let the answer be read first; a lost race is run again.
+ * Sends a body that the receiver may refuse unread. If it then closes, our next write fails and its answer is
+ * lost. So the body goes in pieces, with time to read the answer in between, and a broken connection is retried.
  */
 export async function exchangeLarge(endpoint: Endpoint, signed: SignedCallback): Promise<Exchange> {
   const headers = { ...signed.headers, "content-length": String(signed.rawBody.length) };

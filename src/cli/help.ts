@@ -22,7 +22,7 @@ Options of send
   --occurrence-id <id>   Default: a new one. Repeat an id to send a retry
   --redelivery           Send as a redelivery, which a receiver runs again
   --attempt <number>     Default 1, or 2 with --redelivery. Raise it for each
-                         further redelivery, or that is a late copy
+                         further redelivery: a repeated number does not run
   --deadline <seconds>   The time allowed for the completion report. Default 60
 
 The key comes from GREATWAIT_ENDPOINT_KEY_ID and GREATWAIT_ENDPOINT_SECRET.

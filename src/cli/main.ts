@@ -2,6 +2,7 @@ import type { Readable } from "node:stream";
 import manifest from "../../package.json" with { type: "json" };
 import { keyText } from "../protocol/keys.js";
 import { ignore } from "../support/time.js";
+import { messageOf } from "../support/values.js";
 import { parseCommandLine, readCommand, readEnvironmentKey, readSendOptions } from "./arguments.js";
 import { check } from "./check.js";
 import type { Context, Result } from "./command.js";
@@ -25,7 +26,7 @@ async function run(args: string[], { env, stdin }: Terminal, say: Context["say"]
   if (help || args[0] === "help") return { ok: true, message: HELP };
   if (version) return { ok: true, message: manifest.version, version: manifest.version };
 
-  const [command, endpoint] = readCommand(commandLine);
+  const { command, endpoint } = readCommand(commandLine);
   const sendOptions = readSendOptions(commandLine);
   const context = { endpoint, key: readEnvironmentKey(env), data: await readData(data, stdin), say };
   return command === "send" ? send(context, sendOptions) : check(context);
@@ -41,7 +42,7 @@ export async function main(args: string[], terminal: Terminal): Promise<0 | 1 | 
     for (const line of json ? [JSON.stringify(result)] : result.message.split("\n")) print(line);
     return result.ok ? 0 : 1;
   } catch (error) {
-    const message = quotable((error as Error).message, keyText(terminal.env.GREATWAIT_ENDPOINT_SECRET));
+    const message = quotable(messageOf(error), keyText(terminal.env.GREATWAIT_ENDPOINT_SECRET));
     if (json) print(JSON.stringify({ ok: false, message }));
     else terminal.err(printable(`greatwait-receiver: ${message}`));
     return 2;

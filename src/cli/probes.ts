@@ -65,6 +65,13 @@ const withHeader =
     return signed;
   };
 
+const staleDelivery = (name: string, skewMs: number): Probe => ({
+  name,
+  expect: REFUSED,
+  fix: "Refuse a timestamp more than 300 s from the clock, past or future.",
+  make: (sign) => sign({ fields: { timestamp: Date.now() + skewMs } }),
+});
+
 const validDeliveries = (data: string): Probe[] => [
   {
     name: "accepts odd whitespace",
@@ -121,7 +128,7 @@ const invalidDeliveries = (data: string): Probe[] => [
     fix: "Find the key by its id, and answer 401 if there is none, so that Greatwait retries during a rotation.",
     make: withHeader("callback-key-id", () => randomId("key")),
   },
-  ...HEADER_NAMES.slice(1).map((name) => ({
+  ...HEADER_NAMES.filter((name) => name !== "content-type").map((name) => ({
     name: `refuses a missing ${name}`,
     expect: REFUSED,
     fix: "Require all five headers before any hashing.",
@@ -145,14 +152,8 @@ const invalidDeliveries = (data: string): Probe[] => [
     fix: "Require Content-Type: application/json.",
     make: withHeader("content-type", () => "text/plain"),
   },
-  ...Object.entries({ "an old": -STALE_MS, "a future": STALE_MS }).map(
-    ([age, skewMs]): Probe => ({
-      name: `refuses ${age} timestamp`,
-      expect: REFUSED,
-      fix: "Refuse a timestamp more than 300 s from the clock, past or future.",
-      make: (sign) => sign({ fields: { timestamp: Date.now() + skewMs } }),
-    }),
-  ),
+  staleDelivery("refuses an old timestamp", -STALE_MS),
+  staleDelivery("refuses a future timestamp", STALE_MS),
   {
     name: "refuses a mismatched occurrence id",
     expect: REFUSED,

@@ -1,10 +1,12 @@
 import type { CallbackTrigger } from "../protocol/envelope.js";
+import type { CallbackResponse } from "../protocol/outcomes.js";
 import { createClock } from "../testing/sender/clock.js";
 import { openCompletion } from "../testing/sender/completion-endpoint.js";
 import { randomId } from "../testing/sender/sign.js";
 import { isDocumented, type Verdict, verdictOn } from "../testing/sender/verdict.js";
 import type { Context, Result } from "./command.js";
 import { checkReached, exchange, signWithData } from "./exchange.js";
+import { explainCode, isRedirect } from "./explain.js";
 import { quotable } from "./output.js";
 
 /** The options that only `send` has. */
@@ -22,11 +24,17 @@ const NEXT: Record<Verdict, string> = {
   give_up: "give up",
 };
 
-function explain(verdict: Verdict, status: number): string {
+function explainStatus(verdict: Verdict, status: number): string {
   const next = `Greatwait would ${NEXT[verdict]}`;
   if (status === 202 && verdict === "succeed") return `${next}: this 202 is not the pending answer.`;
-  if (status >= 300 && status < 400) return "The redirect was not followed. Use the final URL.";
+  if (isRedirect(status)) return "The redirect was not followed. Use the final URL.";
   return isDocumented(status) ? `${next}.` : `${next}, we assume: it does not document this status.`;
+}
+
+function explain(verdict: Verdict, answer: CallbackResponse): string {
+  const next = explainStatus(verdict, answer.status);
+  const cause = explainCode(answer);
+  return cause ? `${cause} ${next}` : next;
 }
 
 /** Sends one callback and, if the receiver defers and can reach us, waits for its report. */
@@ -48,9 +56,7 @@ export async function send({ endpoint, key, data, say }: Context, options: SendO
   if (answer) say(`${answer.status} ${body}`.trim());
 
   let next = verdictOn(answer);
-  let message = answer
-    ? explain(next, answer.status)
-    : `No answer (${fault}). Greatwait would ${NEXT[next]}.`;
+  let message = answer ? explain(next, answer) : `No answer (${fault}). Greatwait would ${NEXT[next]}.`;
   let report: string | null = null;
   if (next === "await_report" && completion.reachable) {
     say(`Waiting up to ${deadlineMs / 1000} s for the completion report.`);

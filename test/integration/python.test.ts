@@ -15,6 +15,8 @@ def handler(envelope):
     time.sleep(0.05)
     if envelope["data"] == "fail once" and envelope["attempt"] == 1:
         raise RuntimeError("on purpose")
+    if envelope["data"] == "fail for good":
+        raise receiver.PermanentFailure()
     receiver.work(envelope)
 receiver.serve(handler)`;
 
@@ -69,6 +71,13 @@ it("runs again after a failure and for a redelivery, but not for their duplicate
     expect((await occurrence.copy(attempt)).status).toBe(200);
   }
   expect(await ran()).toHaveLength(2);
+});
+
+it("answers a permanent failure with 422, and does not record it", async () => {
+  const { url } = await startPython(["-c", SLOW]);
+  const occurrence = await createTestSender({ key }).deliver(url, { data: "fail for good" });
+  expect(occurrence.attempts.map(({ status }) => status)).toEqual([422]);
+  expect((await occurrence.copy()).status).toBe(422);
 });
 
 it("reads chunked bodies up to the limit, and every timestamp form", async () => {

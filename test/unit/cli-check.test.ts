@@ -1,6 +1,7 @@
 import { timingSafeEqual } from "node:crypto";
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
+import { permanentFailure } from "../../src/index.js";
 import { cli, closedUrl, serve, serveReceiver } from "../support/cli.js";
 import { receiverWith } from "../support/flawed-receiver.js";
 import { key } from "../support/receiver.js";
@@ -178,4 +179,10 @@ describe("a broken receiver fails", () => {
       err: [expect.stringContaining("ECONNREFUSED")],
     });
   });
+});
+
+it("names a permanent failure as the cause, not the key or the clock", async () => {
+  const { url } = await serveReceiver({ handler: () => Promise.reject(permanentFailure()) });
+  const { failures } = await check(url);
+  expect(failures).toMatchObject([{ status: 422, fix: expect.stringContaining("permanentFailure") }]);
 });

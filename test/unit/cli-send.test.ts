@@ -49,6 +49,18 @@ describe("what Greatwait would do", () => {
     expect(result.out).toHaveLength(1);
   });
 
+  it.each([
+    [422, "failed_permanently", /^The handler threw permanentFailure.* would give up/],
+    [503, "overloaded", /^The receiver is at its concurrency limit.* would retry/],
+    [500, "run_in_doubt", /settleCallbackRun.* would retry/],
+    [500, "overloaded", /^Greatwait would retry/],
+    [500, "constructor", /^Greatwait would retry/],
+  ])("explains %i with the code %s", async (status, code, message) => {
+    const { exit, json } = await cli(["send", await answering(status, JSON.stringify({ code })), "--json"]);
+    expect(exit).toBe(1);
+    expect(json.message).toMatch(message);
+  });
+
   it("sends retries, redeliveries and late copies", async () => {
     const { url, codes } = await serveReceiver();
     for (const args of [[], [], ["--redelivery"], ["--redelivery"], ["--redelivery", "--attempt", "3"]]) {

@@ -1,9 +1,11 @@
-import { describe, expect, it, vi } from "vitest";
+import { beforeEach, describe, expect, it, vi } from "vitest";
 import {
   createFetchCallbackHandler,
   createNodeCallbackMiddleware,
   createRotatingCallbackKeyResolver,
+  permanentFailure,
   reportCallbackCompletion,
+  runCallbackJob,
 } from "../../src/index.js";
 import { createTestSender } from "../../src/testing/index.js";
 import { closedUrl, serve } from "../support/cli.js";
@@ -73,6 +75,28 @@ describe("retries", () => {
     expect(occurrence.attempts[0].error.message).toContain(message);
   });
 
+  it("does not retry a permanent failure, which a redelivery runs again", async () => {
+    const { sender, receive, handler } = pair();
+    handler.mockRejectedValueOnce(permanentFailure());
+    const occurrence = await sender.deliver(receive);
+    expect(occurrence.state).toBe("failed");
+
+    await occurrence.redeliver();
+    expect(history(occurrence)).toEqual(["1 422 refused", "2 200 succeeded"]);
+  });
+
+  it.each([
+    [new Date(Date.UTC(2026, 0, 31, 9)), "2026-01-31T09:00:00.000Z"],
+    [0, "1970-01-01T00:00:00.000Z"],
+    ["2026-01-31T10:00:00+01:00", "2026-01-31T10:00:00+01:00"],
+  ])("gives every attempt the plannedFor %o, with a fresh timestamp", async (plannedFor, sent) => {
+    const { sender, receive, handler } = pair();
+    handler.mockImplementationOnce(crash);
+    const occurrence = await sender.deliver(receive, { plannedFor });
+    await occurrence.redeliver();
+    expect(handler.mock.calls.map(([delivery]) => delivery.plannedFor)).toEqual([sent, sent, sent]);
+  });
+
   it("uses the method, the path and the ids that it is given", async () => {
     const sender = createTestSender({ method: "PUT", path: "/hooks" });
     const echo = async (request) => {
@@ -128,6 +152,13 @@ describe("completion reports", () => {
     expect(summary(await occurrence.copy())).toBe("200 duplicate_run");
   });
 
+  it("takes the report of runCallbackJob", async () => {
+    const { occurrence, completion, stores } = await deferred();
+    const result = await runCallbackJob(JSON.parse(JSON.stringify(completion)), () => {}, { stores });
+    expect(result).toEqual({ outcome: "succeeded", reported: true });
+    expect((await occurrence.settled()).state).toBe("succeeded");
+  });
+
   it("checks the token, the method and the body, and keeps the first result", async () => {
     const { occurrence, completion } = await deferred();
     const report = async (body, { token, url, method = "POST" } = completion) =>
@@ -157,6 +188,27 @@ describe("completion reports", () => {
     const occurrence = await sender.deliver(receive, { loseAnswers: 1 });
     expect(history(await occurrence.settled())).toEqual(["1 202 ambiguous", "2 200 succeeded"]);
     expect(work).toHaveBeenCalledOnce();
+  });
+});
+
+describe("under fake timers", () => {
+  beforeEach(() => {
+    vi.useFakeTimers();
+    return () => vi.useRealTimers();
+  });
+
+  it("delivers and retries with no timer advanced", async () => {
+    const { sender, receive } = pair();
+    const occurrence = await sender.deliver(receive, { plannedFor: new Date(), loseAnswers: 1 });
+    expect(history(occurrence)).toEqual(["1 200 ambiguous", "2 200 succeeded"]);
+  });
+
+  it("passes a deadline as they advance", async () => {
+    const { sender, receive, handler } = pair();
+    handler.mockImplementationOnce(({ defer }) => defer());
+    const occurrence = await sender.deliver(receive);
+    await vi.advanceTimersByTimeAsync(60_000);
+    expect(history(await occurrence.settled())).toEqual(["1 202 ambiguous", "2 200 succeeded"]);
   });
 });
 
@@ -209,6 +261,9 @@ it.each([
   ["data must be at most 65,536", (sender) => sender.deliver(crash, { data: "é".repeat(32_768) })],
   ["invoice, which is not an option", (sender) => sender.deliver(crash, { invoice: 7 })],
   ["occurrenceId", (sender) => sender.deliver(crash, { occurrenceId: "a b" })],
+  ["plannedFor", (sender) => sender.deliver(crash, { plannedFor: "2027-01-31T09:00:00" })],
+  ["plannedFor", (sender) => sender.deliver(crash, { plannedFor: new Date("soon") })],
+  ["plannedFor", (sender) => sender.deliver(crash, { plannedFor: null })],
   ["loseAnswers", (sender) => sender.deliver(crash, { loseAnswers: true })],
 ])("names the bad input: %s", async (name, act) => {
   await expect(async () => act(createTestSender())).rejects.toMatchObject({

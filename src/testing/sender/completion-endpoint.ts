@@ -2,7 +2,9 @@ import type { AddressInfo } from "node:net";
 import { type CallbackBodySource, readExactCallbackBody } from "../../adapters/read-body.js";
 import type { CallbackCompletionTarget } from "../../protocol/envelope.js";
 import { type CallbackCompletionStatus, isLoopback } from "../../protocol/report.js";
+import { nodeModules } from "../../support/runtime.js";
 import { ignore } from "../../support/time.js";
+import { fieldOf } from "../../support/values.js";
 import type { Clock } from "./clock.js";
 import { randomId } from "./sign.js";
 import type { Endpoint } from "./transport.js";
@@ -34,7 +36,7 @@ async function answerReport(
   if (request.method !== "POST") return 405;
   if (authorization?.match(/^bearer +(.+)$/i)?.[1] !== completion.token) return 401;
   const body = await readExactCallbackBody(request).catch(ignore);
-  const status = body && parseJson<{ status?: unknown }>(new TextDecoder().decode(body))?.status;
+  const status = body && fieldOf(parseJson(new TextDecoder().decode(body)), "status");
   return status === "succeeded" || status === "failed" ? completion.take(status) : 400;
 }
 
@@ -45,10 +47,9 @@ export async function completionFetch(url: string | URL, init?: RequestInit): Pr
   return new Response(null, { status });
 }
 
-/** `defer(work)` reports with the global `fetch`, so only a real port can hear it. */
+/** Opens a loopback port for reports, since `defer(work)` sends them with the global `fetch`. Gives its origin. */
 async function listen(): Promise<string> {
-  // Asked for at run time, so that this entry loads where there is no Node.
-  const http = globalThis.process?.getBuiltinModule?.("node:http");
+  const http = nodeModules().getBuiltinModule?.("node:http");
   if (!http) return NOWHERE;
   const server = http.createServer(async (request, response) => {
     const status = await answerReport(request.url, request.headers.authorization, request);

@@ -20,8 +20,8 @@ export interface TestAttempt {
   /** Why there was no answer. */
   error?: unknown;
   /**
-   * `failed`: a status that is retried, or a report of `failed`. `refused`: a status that is not retried.
-   * `ambiguous`: no answer, a lost one, or no report by the deadline.
+   * `failed`: a status that is retried, or a report of `failed`. `refused`: a status that is not retried,
+   * such as the 422 of `permanentFailure`. `ambiguous`: no answer, a lost one, or no report by the deadline.
    */
   outcome: "pending" | "succeeded" | "failed" | "refused" | "ambiguous";
 }
@@ -76,7 +76,7 @@ export function startOccurrence(
   const sent = new Map<TestAttempt | undefined, { fields: Fields; signed: SignedCallback }>();
   let series: AsyncGenerator<void, void>;
 
-  /** Makes one attempt. It pauses while that is pending, so that nothing happens behind a test's back. */
+  /** Makes one attempt. After a 202 it pauses until the test calls `settled()`. */
   async function* tryOnce(attempt: number, trigger: CallbackTrigger, lost: boolean) {
     const completion = await courier.openCompletion();
     const fields = { ...shared, attempt, trigger, completion: completion.target };
@@ -92,7 +92,7 @@ export function startOccurrence(
     });
     if (answer) Object.assign(record, { status: answer.status, body: answer.body });
     let outcome: TestAttempt["outcome"] = answer ? OUTCOMES[verdictOn(answer)] : "ambiguous";
-    // A lost 202 waits too. That stands in for the back-off, without which every retry would find the run busy.
+    // A lost 202 waits too. The sender has no back-off, so a retry sent at once would find the run busy.
     if (outcome === "pending") {
       yield;
       outcome = (await completion.report()) ?? "ambiguous";
@@ -104,16 +104,10 @@ export function startOccurrence(
   async function* tryUntilFinal(trigger: CallbackTrigger, loseAnswers: number) {
     const first = (attempts.at(-1)?.attempt ?? 0) + 1;
     let outcome: TestAttempt["outcome"] | undefined;
-    for (
-      let tries = 0;
-      tries < courier.maxAttempts && outcome !== "succeeded" && outcome !== "refused";
-      tries++
-    ) {
-      outcome = yield* tryOnce(
-        trigger.kind === "automatic" ? first + tries : first,
-        trigger,
-        tries < loseAnswers,
-      );
+    for (let tries = 0; tries < courier.maxAttempts; tries++) {
+      const attempt = trigger.kind === "automatic" ? first + tries : first;
+      outcome = yield* tryOnce(attempt, trigger, tries < loseAnswers);
+      if (outcome === "succeeded" || outcome === "refused") break;
     }
     occurrence.state = outcome === "succeeded" ? "succeeded" : "failed";
   }
@@ -137,7 +131,8 @@ export function startOccurrence(
     state: "pending",
     attempts,
     async settled() {
-      while (!(await series.next()).done);
+      let step = await series.next();
+      while (!step.done) step = await series.next();
       return occurrence;
     },
     async redeliver(faults) {

@@ -1,5 +1,7 @@
 import { type CallbackKey, checkedKey } from "../../protocol/keys.js";
+import { parseRfc3339 } from "../../protocol/timestamp.js";
 import { checkNumbers, checkOption } from "../../support/options.js";
+import { hasMethods } from "../../support/values.js";
 import { createClock } from "./clock.js";
 import { completionFetch, openCompletion } from "./completion-endpoint.js";
 import { checkDataSize, checkKeyId, checkOccurrenceId } from "./limits.js";
@@ -31,6 +33,8 @@ export interface TestDeliveryOptions extends TestFaults {
   /** Default: a new random id. */
   occurrenceId?: string | undefined;
   scheduleId?: string | undefined;
+  /** When the occurrence was due: a `Date`, milliseconds, or an ISO instant, which is sent as written. Default: now. */
+  plannedFor?: Date | number | string | undefined;
 }
 
 /** Greatwait's side of one endpoint. Its functions can be passed around unbound. */
@@ -58,6 +62,17 @@ function snapshot(data: unknown): unknown {
   checkOption(json, "data", "a JSON value");
   checkDataSize(json, "data");
   return JSON.parse(json);
+}
+
+/** The envelope's text for an instant. Text with no time zone is refused, as it would differ between machines. */
+function plannedText(instant: unknown): string {
+  const isText = typeof instant === "string";
+  // A Date is told by its method, since fake timers and test sandboxes bring a class of their own.
+  const isTime = typeof instant === "number" || hasMethods(instant, "getTime");
+  const date = new Date(isText ? parseRfc3339(instant) : Number(isTime ? instant : NaN));
+  const expected = "a Date, milliseconds, or an ISO instant such as 2027-01-31T09:00:00Z";
+  checkOption(!Number.isNaN(date.getTime()), "plannedFor", expected);
+  return isText ? instant : date.toISOString();
 }
 
 /**
@@ -102,16 +117,25 @@ export function createTestSender(options: TestSenderOptions = {}): TestSender {
       checkOption(Number.isSafeInteger(ms) && ms >= 0, "ms", "an integer from 0");
       clock.advance(ms);
     },
-    async deliver(
-      target,
-      { data = {}, occurrenceId = randomId("occ"), scheduleId, loseAnswers, ...rest } = {},
-    ) {
+    async deliver(target, given = {}) {
+      const {
+        data = {},
+        occurrenceId = randomId("occ"),
+        scheduleId,
+        plannedFor = clock.now(),
+        loseAnswers,
+        ...rest
+      } = given;
       // Catches `deliver(receive, { invoice: 7 })`, which would otherwise send no data.
       const [unknown] = Object.keys(rest);
       checkOption(!unknown, `${unknown}, which is not an option of deliver(),`, "inside data");
       checkOccurrenceId(occurrenceId, "occurrenceId");
-      const plannedFor = new Date(clock.now()).toISOString();
-      const shared = { occurrenceId, plannedFor, data: snapshot(data), ...(scheduleId && { scheduleId }) };
+      const shared = {
+        occurrenceId,
+        plannedFor: plannedText(plannedFor),
+        data: snapshot(data),
+        ...(scheduleId && { scheduleId }),
+      };
       return startOccurrence(courierTo(target), shared, { loseAnswers });
     },
   };

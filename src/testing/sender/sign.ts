@@ -1,5 +1,5 @@
 import type { CallbackEnvelope } from "../../protocol/envelope.js";
-import { HEADER_NAMES } from "../../protocol/headers.js";
+import type { HEADER_NAMES } from "../../protocol/headers.js";
 import { type CallbackKey, checkedKey } from "../../protocol/keys.js";
 import { createSigner } from "../../protocol/signature.js";
 
@@ -55,9 +55,13 @@ export async function signCallback(options: SignCallbackOptions): Promise<Signed
     });
   const rawBody = typeof body === "string" ? new TextEncoder().encode(body) : new Uint8Array(body);
   const signature = `v1=${await createSigner()(secret, timestamp, deliveryId, rawBody)}`;
-  const values = ["application/json", timestamp, deliveryId, occurrenceId, id, signature];
-  return {
-    rawBody,
-    headers: Object.fromEntries(HEADER_NAMES.map((name, at) => [name, values[at] as string])),
+  const headers: Record<(typeof HEADER_NAMES)[number], string> = {
+    "content-type": "application/json",
+    "callback-timestamp": timestamp,
+    "callback-delivery-id": deliveryId,
+    "callback-occurrence-id": occurrenceId,
+    "callback-key-id": id,
+    "callback-signature": signature,
   };
+  return { rawBody, headers };
 }
