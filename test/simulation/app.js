@@ -113,6 +113,8 @@ async function handOff(world, process, delivery, sent) {
     handOff: world.invariants.handedOff(process, sent.run),
   };
   world.trace?.(process, `hands ${sent.id} off`);
+  const defersFirst = random.chance(0.5);
+  if (defersFirst) delivery.defer();
   enqueue(world, job, process.now);
   const hasOwnClaim = setup.worker === "runCallbackJob";
   if (hasOwnClaim && random.chance(0.3)) enqueue(world, job, process.now);
@@ -120,7 +122,7 @@ async function handOff(world, process, delivery, sent) {
   // The queue's reply can come after a worker has started, or be an error though the job was queued.
   await process.sleep(random.pick(1, 1, 30, 2000));
   if (hasOwnClaim && random.chance(0.1)) throw new Error("The queue did not reply.");
-  delivery.defer();
+  if (!defersFirst) delivery.defer();
 }
 
 /** An at-least-once queue. It runs a job again if it rejects or seems to have stalled, as after a kill. */

@@ -16,6 +16,8 @@ const GLITCHES = [
 export class Database {
   /** Each `{ from, until, fault, process }`. One with no process cuts everyone off. */
   outages = [];
+  /** Each `{ from, until }` in which finishes fail, though leases can be renewed. That excuses nothing. */
+  fullSpells = [];
   #records = new Map();
   #world;
   #rules;
@@ -31,6 +33,8 @@ export class Database {
       pairs: true,
       apply: (call) => {
         this.#world.invariants.storeCalled(process, call);
+        const isFull = this.fullSpells.some(({ from, until }) => from <= process.now && process.now < until);
+        if (isFull && call.operation === "finish") return this.#refuseAsFull(process, call);
         return this.#send(process, call, () => this.#apply(call));
       },
       read: (ids) => this.#send(process, { operation: "read", id: ids[0] }, () => this.#read(ids)),
@@ -88,6 +92,12 @@ export class Database {
     const { reply, next } = this.#rules.applyPairRule(stored, call, call.deliveryId, this.#world.now);
     this.#records.set(call.id, next.run).set(call.deliveryId, next.delivery);
     return reply;
+  }
+
+  async #refuseAsFull(process, { id }) {
+    this.#world.trace?.(process, `finish ${id}: the store is full`);
+    await process.sleep(2);
+    throw new Error("The store is full.");
   }
 
   /** What goes wrong with a call that is sent now, if anything, and how late that makes it. */

@@ -21,11 +21,20 @@ export class Mishaps {
     const at = process.now + (atFinish ? 0 : random.below(random.pick(1, 10, setup.leaseMs)));
     // From a moment, through most of a lease, to minutes.
     const ms = Math.round(setup.leaseMs * random.pick(0.03, 0.17, 0.4, 0.55, 1.2, 2, 6));
-    const kind = random.pick("kill", "freeze", "cut off", "store down", "store down", "rotation");
+    const kind = random.pick(
+      "kill",
+      "freeze",
+      "cut off",
+      "store down",
+      "store down",
+      "store full",
+      "rotation",
+    );
     this.#world.seen.add(`mishap: ${kind}`);
     if (kind === "kill") process.loop.post(at, () => process.loop.betweenTurns(() => this.#kill(process)));
     else if (kind === "freeze") process.loop.post(at, () => process.block(ms, "frozen"));
     else if (kind === "rotation") this.#rotateKey(at, ms);
+    else if (kind === "store full") this.#world.database.fullSpells.push({ from: at, until: at + ms });
     else this.#cutOff(kind === "cut off" ? process : undefined, at, ms);
   }
 

@@ -28,7 +28,7 @@ export function drawSetup(random) {
     occurrences: isBurst ? 6 : random.pick(1, 1, 2),
     longWorkMs: leaseMs * random.pick(0.5, 1.5, 3.5),
     blockRate: isBurst ? 0.9 : random.pick(0, 0, 0.3),
-    blockMs: leaseMs * (isBurst ? 0.25 : random.pick(0.01, 0.25, 1.2)),
+    blockMs: leaseMs * (isBurst ? 0.28 : random.pick(0.01, 0.25, 1.2)),
     glitchRate: random.pick(0, 0, 0.05, 0.25),
     mishapRate: random.pick(0, 0.03, 0.1, 0.1),
     reportLossRate: random.pick(0, 0, 0.3, 1),

@@ -15,7 +15,8 @@ const MUST_MEET = {
   verdicts: "verdict: succeeded, verdict: failed",
   transactions:
     "transaction: none, transaction: rolls back, transaction: swallows errors, transaction: throws after",
-  mishaps: "mishap: kill, mishap: freeze, mishap: cut off, mishap: store down, mishap: rotation",
+  mishaps:
+    "mishap: kill, mishap: freeze, mishap: cut off, mishap: store down, mishap: store full, mishap: rotation",
 };
 
 it(`keeps every guarantee through ${HISTORIES} histories of faults`, { timeout: 120_000 }, async () => {
