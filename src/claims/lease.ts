@@ -77,9 +77,13 @@ export class Lease {
     this.#controller?.signal.throwIfAborted();
   }
 
-  /** Renews a lease that ran out while the event loop was blocked. That works if nobody took it meanwhile. */
-  async catchUp(): Promise<void> {
-    if (this.hasRunOut && this.state.name === "held") await this.#renew();
+  /**
+   * Renews a lease that is over half gone, as after a blocked event loop, since the next work may block too.
+   * That works even if it has run out, as long as nobody took it. Gives nothing if there is no need.
+   */
+  catchUp(): Promise<void> | undefined {
+    const isLow = this.#endsAt - performance.now() < this.#leaseMs / 2;
+    return isLow && this.state.name === "held" ? this.#renew() : undefined;
   }
 
   /** Puts the time-out off until at least `ms` from now. */

@@ -57,7 +57,6 @@ export async function runDelivery(
   }
 
   run.enter({ name: "working", mode: context.awaitDeferred ? "awaited" : "background" });
-  await run.lease.catchUp();
   if (context.awaitDeferred) return await answerWith(run, await run.attempt(work, onError), context);
 
   // A turn later, so that the 202 leaves first even if the work starts with a long synchronous stretch.

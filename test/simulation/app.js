@@ -37,7 +37,7 @@ async function handle(world, process, delivery) {
   const sent = world.greatwait.deliveries.get(delivery.deliveryId);
   invariants.handlerCalled(process, sent);
   const form = world.isCalm ? "inline" : random.pick(...setup.forms);
-  const task = { sent, reference: delivery, hasLease: true, handledAt: process.now };
+  const task = { sent, reference: delivery, hasLease: true, owner: delivery.completion.claims.owner };
 
   async function counted(action) {
     process.running++;
@@ -55,9 +55,9 @@ async function handle(world, process, delivery) {
 }
 
 /** One try of the work. `reference` is the delivery, the job or the completion that it was given. */
-async function doWork(world, process, { sent, reference, hasLease, handledAt }) {
+async function doWork(world, process, { sent, reference, hasLease, owner }) {
   const { random, setup, invariants, isCalm } = world;
-  const work = invariants.workStarted(process, sent.run, { hasLease, handledAt });
+  const work = invariants.workStarted(process, sent.run, { hasLease, owner });
   world.trace?.(process, `STARTS the work of ${sent.id}`);
   try {
     if (!isCalm) {

@@ -29,6 +29,8 @@ export class Invariants {
   #handlerCalls = [];
   #grants = [];
   #successes = [];
+  /** By owner, when its first call was sent. */
+  #claimedAt = new Map();
   #unanswered = new Set();
   #world;
 
@@ -71,7 +73,8 @@ export class Invariants {
     };
   }
 
-  storeCalled(process, { operation, id, deliveryId = id }) {
+  storeCalled(process, { operation, owner, id, deliveryId = id }) {
+    if (!this.#claimedAt.has(owner)) this.#claimedAt.set(owner, process.now);
     if (operation !== "claim" || !deliveryId.startsWith("delivery:")) return;
     this.check(process.genuine.has(deliveryId.slice("delivery:".length)), "nothing forged reaches a store");
   }
@@ -89,10 +92,10 @@ export class Invariants {
     this.check(process.running <= this.#world.setup.concurrency, "no more runs at once than `concurrency`");
   }
 
-  /** Gives the work's record, for the caller to set `finishedAt` and `endedAt`. A job has no `handledAt`. */
-  workStarted(process, run, { hasLease, handledAt }) {
+  /** Gives the work's record, for the caller to set `finishedAt` and `endedAt`. Only a handler knows its `owner`. */
+  workStarted(process, run, { hasLease, owner }) {
     const startedAt = process.now;
-    const work = { process, run, hasLease, handledAt, startedAt, finishedAt: Infinity, endedAt: Infinity };
+    const work = { process, run, hasLease, owner, startedAt, finishedAt: Infinity, endedAt: Infinity };
     this.#works.push(work);
     return work;
   }
@@ -144,10 +147,8 @@ export class Invariants {
   // The exceptions.
 
   /** Whether the work had gone on past `maxRunMs`, which is the user's word that it has hung. */
-  #wasOverdue({ handledAt, endedAt }, time) {
-    const { maxRunMs, leaseMs } = this.#world.setup;
-    // That limit counts from the claim, which is up to a lease older than the handler.
-    return Math.min(endedAt, time) >= handledAt + maxRunMs - leaseMs;
+  #wasOverdue({ owner, endedAt }, time) {
+    return Math.min(endedAt, time) >= this.#claimedAt.get(owner) + this.#world.setup.maxRunMs;
   }
 
   /** Whether the holder lost the run, before the `later` work began, in a way that no library could prevent. */

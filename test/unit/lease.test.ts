@@ -203,6 +203,21 @@ describe("with handlers that block the event loop", () => {
     expect(codes()).not.toContain("lease_lost");
   });
 
+  it("a lease that is over half gone is renewed before more work starts", async () => {
+    const stores = createDatabase().connect();
+    let sentBeforeWork = [];
+    const { send } = setUp({
+      stores,
+      leaseMs: 1000,
+      handler(delivery) {
+        block(550);
+        delivery.defer(() => (sentBeforeWork = stores.operations()));
+      },
+    });
+    await send({ ...(await sign(deferrable())), awaitDeferred: true });
+    expect(sentBeforeWork).toContain("renew");
+  });
+
   it("each finish is sent before the next handler starts", async () => {
     const stores = createDatabase().connect();
     const finishesAtStart = [];
