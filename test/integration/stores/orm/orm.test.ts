@@ -3,6 +3,8 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
+import { sql } from "drizzle-orm";
+import { drizzle } from "drizzle-orm/mysql2";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { createMysqlCallbackStores } from "../../../../dist/mysql.js";
 import * as adapters from "../../../../dist/orm.js";
@@ -193,7 +195,7 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
       });
 
       it("does not repeat an effect that committed while the await was forgotten", async ({ skip }) => {
-        skip(name === "Prisma" && database.provider === "mysql", "docs/stores/mysql.md states this limit");
+        skip(name === "Prisma" && database.provider === "mysql", "Prisma cannot set a savepoint on MySQL");
         const id = newId();
         const handler = (delivery) =>
           orm.transaction(async (tx) => {
@@ -244,6 +246,12 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
       await orm.transaction(async (tx) => check(tx));
     });
   });
+});
+
+it("refuses Drizzle on one MySQL connection as the client", () => {
+  const connection = { query() {}, beginTransaction() {} };
+  const client = adapters.fromDrizzle(drizzle({ client: connection }), sql);
+  expect(() => createMysqlCallbackStores({ client })).toThrow("client must be a pool, not one connection");
 });
 
 it("has types that take each ORM's own objects, and no others", async () => {
