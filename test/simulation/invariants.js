@@ -4,6 +4,9 @@
 /** How soon after a failed call a process is expected to have tried again. */
 const RETRY_MS = 1100;
 
+/** Long enough for a few round trips, when nothing goes wrong. */
+const RACE_MS = 50;
+
 /**
  * Whether, at this time, a process had been frozen or cut off from the store for as long as a lease can bear.
  * Renewal is due after a third of a lease, so that is the other two thirds.
@@ -26,6 +29,7 @@ export class Invariants {
   violations = [];
   #works = [];
   #handOffs = [];
+  #failures = [];
   #handlerCalls = [];
   #grants = [];
   #successes = [];
@@ -92,12 +96,29 @@ export class Invariants {
     this.check(process.running <= this.#world.setup.concurrency, "no more runs at once than `concurrency`");
   }
 
-  /** Gives the work's record, for the caller to set `finishedAt` and `endedAt`. Only a handler knows its `owner`. */
-  workStarted(process, run, { hasLease, owner }) {
+  /** Gives the work's record, for the caller to set `finishedAt`. Only a handler knows its `owner`. */
+  workStarted(process, run, { hasLease, owner, handOff }) {
     const startedAt = process.now;
-    const work = { process, run, hasLease, owner, startedAt, finishedAt: Infinity, endedAt: Infinity };
+    if (handOff) handOff.workStartedAt = Math.min(handOff.workStartedAt, startedAt);
+    const work = {
+      process,
+      run,
+      hasLease,
+      owner,
+      handOff,
+      startedAt,
+      finishedAt: Infinity,
+      endedAt: Infinity,
+    };
     this.#works.push(work);
     return work;
+  }
+
+  workEnded(work) {
+    const { process, handOff, finishedAt } = work;
+    work.endedAt = process.now;
+    const tellsStores = handOff && this.#world.setup.worker !== "reports without stores";
+    if (tellsStores && finishedAt > work.endedAt) this.handOffFailed(process, handOff);
   }
 
   committed(work) {
@@ -118,9 +139,22 @@ export class Invariants {
   }
 
   handedOff(process, run) {
-    const handOff = { process, run, startedAt: process.now, isOpen: true, settledAt: Infinity };
+    const handOff = {
+      process,
+      run,
+      startedAt: process.now,
+      isOpen: true,
+      workStartedAt: Infinity,
+      settledAt: Infinity,
+    };
     this.#handOffs.push(handOff);
     return handOff;
+  }
+
+  /** The library has learned of a failure, which settles that hand-off. */
+  handOffFailed(process, handOff) {
+    handOff.settledAt = Math.min(handOff.settledAt, process.now);
+    this.#failures.push({ process, handOff, at: process.now });
   }
 
   jobEnded(process, run, { outcome, started }) {
@@ -162,6 +196,20 @@ export class Invariants {
     });
   }
 
+  /**
+   * Whether the failure of another hand-off may have been taken for this one's. They share the run's one mark
+   * of doubt, so the stores can tell them apart only while this one holds the run and no call is late.
+   */
+  #wasSettledByAnother(handOff, time) {
+    const { glitchRate, leaseMs, worker } = this.#world.setup;
+    const heldUntil = handOff.startedAt + (worker === "runCallbackJob" ? 0 : leaseMs / 2);
+    return this.#failures.some(({ process, handOff: { run }, at }) => {
+      if (at > time || !this.#covers(run, handOff.run)) return false;
+      const mayBeLate = glitchRate > 0 || process.troubles.length > 0 || handOff.process.troubles.length > 0;
+      return mayBeLate || Math.abs(at - handOff.startedAt) < RACE_MS || at > heldUntil;
+    });
+  }
+
   // The checks that span processes.
 
   /** Called when the faults are over and every process is idle. */
@@ -186,8 +234,7 @@ export class Invariants {
     for (const [index, later] of leased.entries()) {
       for (const earlier of leased.slice(0, index)) this.#checkSecondRun(earlier, later);
     }
-    const { strictOnceOnly, worker } = this.#world.setup;
-    if (strictOnceOnly && worker === "reports without stores") this.#checkRunsInDoubt();
+    if (this.#world.setup.strictOnceOnly) this.#checkRunsInDoubt();
   }
 
   #checkSecondRun(earlier, later) {
@@ -203,16 +250,16 @@ export class Invariants {
   }
 
   #checkRunsInDoubt() {
+    const takesClaims = this.#world.setup.worker === "runCallbackJob";
     for (const call of this.#handlerCalls) {
       const { run, startedAt: at } = call;
       if (!run.redeliveryAttempt) continue;
       for (const handOff of this.#handOffs) {
-        const inDoubt = this.#covers(handOff.run, run) && handOff.startedAt < at && at < handOff.settledAt;
-        this.check(
-          !inDoubt || this.#wasTakenFrom(handOff, call),
-          "a strict run in doubt is not redelivered",
-          call,
-        );
+        // A job that has not started will claim the run first, so it can do no harm.
+        const since = takesClaims ? handOff.workStartedAt : handOff.startedAt;
+        const inDoubt = this.#covers(handOff.run, run) && since < at && at < handOff.settledAt;
+        if (!inDoubt || this.#wasSettledByAnother(handOff, at)) continue;
+        this.check(this.#wasTakenFrom(handOff, call), "a strict run in doubt is not redelivered", call);
       }
     }
   }
