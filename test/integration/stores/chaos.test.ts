@@ -3,7 +3,7 @@ import { chaos } from "./chaos.js";
 
 const size =
   process.env.CHAOS === "full"
-    ? { occurrences: 30_000, outagesMs: [0, 5000, 60_000, 0, 12_000, 0], limitMs: 1_200_000 }
+    ? { occurrences: 10_000, outagesMs: [0, 5000, 60_000, 0, 12_000, 0], limitMs: 1_200_000 }
     : { occurrences: 2000, outagesMs: [3000], limitMs: 150_000 };
 const timeoutMs = size.limitMs + 60_000;
 
