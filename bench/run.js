@@ -11,6 +11,7 @@ const SUITES = {
   express: ["stores"],
   dynamodb: ["stores/dynamodb"],
   budgets: [],
+  burst: ["stores", "stores/orm"],
   adapters: [],
   runtimes: ["stacks"],
   clients: [

@@ -19,5 +19,8 @@ export async function timeClient(stores, commit) {
   const plain = await microsOf([contender(SMALL, 1), contender(SMALL, 64), contender(LARGE, 64)]);
   if (!commit) return [...plain, ""];
   const handler = (delivery) => commit(delivery, delivery.occurrenceId);
-  return [...plain, ...(await microsOf([contender(SMALL, 1, { handler, strictOnceOnly: true, onHandlerError })]))];
+  return [
+    ...plain,
+    ...(await microsOf([contender(SMALL, 1, { handler, strictOnceOnly: true, onHandlerError })])),
+  ];
 }

@@ -57,4 +57,6 @@ export const createReceiver = (options: Pick<CallbackReceiverOptions, "resolveKe
     strictOnceOnly: ({ data }) => Charge.safeParse(data).success,
     // The size of the pool. In a burst, the rest wait their turn.
     concurrency: 10,
+    // Room for 2,000 charges at once on a slow machine. The default is 10 s.
+    maxWaitMs: 25_000,
   });
