@@ -1,5 +1,14 @@
-// What a backend must supply: `Backend`, at the end of this file. `rules.ts` says what each call does, and
-// `storesOn` in `stores/shared/stores.ts` turns a backend into the stores that users hold.
+// What a backend must supply: `Backend`, at the end of this file. It keeps one record for each id, with an
+// owner's lease and what has finished (`record.ts`), and does four things to it (`rules.ts`):
+//
+//   claim    "finished" if the run has, else "busy" under another's live lease, else takes the lease
+//   renew    extends the lease, if it is the owner's
+//   finish   adds the run to what has finished, and clears the lease if it is the owner's
+//   release  clears the lease, if it is the owner's
+//
+// It deletes expired records itself, a few at a time. `stores/shared/stores.ts` turns a backend into the stores
+// that users hold, and `finishInTransaction` starts from `stores/shared/transaction.ts`. A database with
+// compare-and-swap needs none of this: see `stores/record`.
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
 import type { MaybePromise } from "../support/time.js";
 import type { ClaimRecord } from "./record.js";

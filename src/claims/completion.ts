@@ -1,6 +1,7 @@
 import { type CallbackCompletionTarget, isAttempt } from "../protocol/envelope.js";
 import { CallbackError } from "../support/errors.js";
 import { fieldOf, isObject } from "../support/values.js";
+import { LEASE_MS } from "./lease.js";
 import type { RunClaim } from "./stores.js";
 
 /** What a copy of a completion needs to settle its claims. Users queue it, so it is a stored format. */
@@ -22,20 +23,20 @@ export interface CallbackCompletion extends CallbackCompletionTarget {
 }
 
 /** Puts a run's claims in the stored form. */
-export const writeClaims = (run: RunClaim, delivery: string): CallbackCompletionClaims => ({
+export const writeClaims = (claim: RunClaim, deliveryClaimId: string): CallbackCompletionClaims => ({
   version: 1,
-  run: run.id,
-  delivery,
-  owner: run.owner,
-  redeliveryAttempt: run.redeliveryAttempt,
-  strictOnceOnly: run.strictOnceOnly,
-  retainMs: run.retainMs === Infinity ? null : run.retainMs,
+  run: claim.id,
+  delivery: deliveryClaimId,
+  owner: claim.owner,
+  redeliveryAttempt: claim.redeliveryAttempt,
+  strictOnceOnly: claim.strictOnceOnly,
+  retainMs: claim.retainMs === Infinity ? null : claim.retainMs,
 });
 
 /** The claims that a completion names. */
-export interface StoredClaims {
-  run: RunClaim;
-  deliveryId: string;
+export interface CompletionClaims {
+  runClaim: RunClaim;
+  deliveryClaimId: string;
 }
 
 const isStoredText = (text: unknown) => typeof text === "string" && /^[^\p{Cc}\p{Cs}]{1,601}$/u.test(text);
@@ -53,7 +54,7 @@ function isVersion1(claims: unknown): claims is CallbackCompletionClaims {
 }
 
 /** Reads a completion's claims back, or throws `invalid_completion`. */
-export function readClaims(completion: unknown): StoredClaims {
+export function readClaims(completion: unknown): CompletionClaims {
   const claims = fieldOf(completion, "claims");
   if (!isVersion1(claims)) {
     throw new CallbackError(
@@ -62,9 +63,15 @@ export function readClaims(completion: unknown): StoredClaims {
     );
   }
   const { run, delivery, owner, redeliveryAttempt, strictOnceOnly, retainMs } = claims;
-  // The hand-off's claim is only finished or released, so its leaseMs is never used.
   return {
-    run: { id: run, owner, leaseMs: 1, retainMs: retainMs ?? Infinity, redeliveryAttempt, strictOnceOnly },
-    deliveryId: delivery,
+    runClaim: {
+      id: run,
+      owner,
+      leaseMs: LEASE_MS,
+      retainMs: retainMs ?? Infinity,
+      redeliveryAttempt,
+      strictOnceOnly,
+    },
+    deliveryClaimId: delivery,
   };
 }

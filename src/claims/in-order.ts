@@ -9,7 +9,7 @@ import { deliveryFollowUp } from "./rules.js";
 export async function applyInOrder(
   apply: Apply,
   pair: Call,
-  onFault: (call: Call, error: unknown) => void = ignore,
+  onFault: (operation: "finish" | "release", error: unknown) => void = ignore,
 ): Promise<Reply> {
   const { deliveryId } = pair;
   if (deliveryId === undefined) return apply(pair);
@@ -29,11 +29,10 @@ export async function applyInOrder(
   const reply = await apply(runCall);
   const operation = deliveryFollowUp(reply);
   if (operation) {
-    const followUp = { ...deliveryCall, operation };
     try {
-      await apply(followUp);
+      await apply({ ...deliveryCall, operation });
     } catch (error) {
-      onFault(followUp, error);
+      onFault(operation, error);
     }
   }
   return reply;

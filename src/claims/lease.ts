@@ -6,8 +6,8 @@ import type { Claims } from "./held-claims.js";
 export type LeaseState = { name: "held" } | { name: "lost" | "timedOut"; reason: CallbackError };
 
 /**
- * Why it is being kept. A hand-off expects a queue worker to take it over. Once the work has ended, only
- * the store's record matters, and nothing is said of the lease.
+ * Why the lease is being renewed: for work, until a queue worker takes over, or until the finish is recorded.
+ * In the last case the work has ended, so losing the lease emits no event.
  */
 type Purpose = "work" | "handOff" | "record" | "none";
 
@@ -46,10 +46,10 @@ export class Lease {
     this.#timesOutAt = sentAt + maxRunMs;
     this.#stuckAt = claims.call.strictOnceOnly ? sentAt + STUCK_AFTER_MS : Infinity;
     this.#tickAt(sentAt + this.#leaseMs / 3);
-    claims.ledger.unrecorded.addLease(claims.call, this);
+    claims.access.unrecorded.addLease(claims.call, this);
   }
 
-  /** Made on first use, which also tells us that the work may stop early. */
+  /** Created on first read. Work that reads it may stop early, so its return after an abort is a failure. */
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();
     if (this.state.name !== "held") this.#controller.abort(this.state.reason);
@@ -87,7 +87,7 @@ export class Lease {
   }
 
   /** Puts the time-out off until at least `ms` from now. */
-  allow(ms: number): void {
+  postponeTimeout(ms: number): void {
     this.#timesOutAt = Math.max(this.#timesOutAt, performance.now() + ms);
   }
 
@@ -109,7 +109,7 @@ export class Lease {
   stop(): void {
     this.#purpose = "none";
     clearTimeout(this.#timer);
-    this.#claims.ledger.unrecorded.removeLease(this.#claims.call);
+    this.#claims.access.unrecorded.removeLease(this.#claims.call);
   }
 
   get #isForWork(): boolean {
@@ -131,7 +131,7 @@ export class Lease {
     if (now >= this.#stuckAt) {
       this.#stuckAt = Infinity;
       const message = "A strict run has gone on for 15 minutes, and keeps its lease. Look for a hang.";
-      this.#claims.ledger.events.emit({ code: "run_stuck", message });
+      this.#claims.access.events.emit({ code: "run_stuck", message });
     }
     // Set first, so that a renewal that stalls does not hold up the next.
     this.#tickAt(now + this.#leaseMs / 3);
@@ -169,7 +169,7 @@ export class Lease {
   }
 
   #onFailed(error: unknown): void {
-    if (this.#isForWork && this.#failures++ === 0) this.#claims.renewalFailed(error);
+    if (this.#isForWork && this.#failures++ === 0) this.#claims.access.fault("renew", error);
     if (this.hasRunOut) this.#lose();
     // Renewal goes on even then: if nobody took over, it still keeps a second run out.
     if (this.#purpose !== "none") {
@@ -185,7 +185,7 @@ export class Lease {
     if (this.state.name !== "held" || !this.#isForWork) return;
     this.state = { name, reason };
     const code = name === "lost" ? "lease_lost" : "run_timed_out";
-    this.#claims.ledger.events.emit({ code, message: reason.message });
+    this.#claims.access.events.emit({ code, message: reason.message });
     this.#controller?.abort(reason);
   }
 }

@@ -4,7 +4,7 @@ import type { CallbackStores } from "./stores.js";
 // Registered, so that the ESM and CommonJS copies of the package agree.
 const BACKEND = Symbol.for("greatwait.backend.v1");
 
-/** The mark names its own method, since some wrappers copy a function's properties. */
+/** The note holds the method too, so that a wrapper that copies its properties is not taken for ours. */
 type Method = object & { [BACKEND]?: { backend: Backend; method: object } };
 
 /** Notes which backend is behind each of a store's methods. */

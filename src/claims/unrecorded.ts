@@ -2,8 +2,8 @@ import type { Call } from "./backend.js";
 import { isFinished } from "./record.js";
 import { factsOfFinish } from "./rules.js";
 
-// With this many writes stuck, no more work starts. That bounds memory without forgetting any of them.
-const MAX_STUCK = 10_000;
+// With this many writes being retried, no more work starts. That bounds memory without forgetting any of them.
+const MAX_RETRYING = 10_000;
 
 /** A lease that this process is renewing. */
 export interface OwnLease {
@@ -15,13 +15,13 @@ export interface OwnLease {
 /** What this process knows of its own work and its store may not: that it has finished, or is still running. */
 export class Unrecorded {
   /** How many writes have failed and are being tried again. */
-  stuck = 0;
+  retrying = 0;
   readonly #finishes = new Map<string, Call[]>();
   readonly #leases = new Map<string, OwnLease>();
 
   /** Whether no more work should start until the store has caught up. */
   get isFull(): boolean {
-    return this.stuck >= MAX_STUCK;
+    return this.retrying >= MAX_RETRYING;
   }
 
   /** Notes the lease that a claim took. */

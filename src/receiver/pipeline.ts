@@ -1,7 +1,16 @@
-// The protocol's eleven steps, from a request to its outcome.
+// The protocol's eleven steps, from a request to its outcome. Each is marked by its number.
+//
+//   1, 2   the body as bytes, up to the limit      authenticate.ts, with an adapter's reader
+//   3, 4   the headers, then the timestamp         authenticate.ts
+//   5, 6   the key, then the signature             authenticate.ts
+//   7      the envelope's occurrence id            authenticate.ts
+//   8      the delivery's claim                    here, by the rules in claims/rules.ts
+//   9      the trigger                             here
+//   10     the run's claim                         here, by the same rules
+//   11     the work, and settling both claims      run/run-delivery.ts, through the states in run/run.ts
 import { Claims, runClaimCall } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
-import { Ledger } from "../claims/ledger.js";
+import { StoreAccess } from "../claims/store-access.js";
 import type { RunClaim } from "../claims/stores.js";
 import { type CallbackEnvelope, isRedelivery } from "../protocol/envelope.js";
 import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
@@ -45,19 +54,19 @@ export async function handleRequest(
   const { maxRunMs, retainMs } = strictOnceOnly ? settings.strictLimits : settings.usualLimits;
 
   // 8, 10. Claim the delivery id and then, unless that is refused, the run.
-  const ledger = new Ledger(settings, settings.storeTimeoutMs, context.events);
+  const access = new StoreAccess(settings, settings.storeTimeoutMs, context.events);
   const claim: RunClaim = {
     id: claimId(settings.namespace, envelope.occurrenceId),
-    owner: ledger.newOwner(),
+    owner: access.newOwner(),
     leaseMs: settings.leaseMs,
     retainMs,
     redeliveryAttempt,
     strictOnceOnly,
   };
   const deliveryClaimId = claimId(settings.namespace, deliveryId);
-  const claims = new Claims(ledger, runClaimCall(claim, deliveryClaimId), context.inBackground);
+  const claims = new Claims(access, runClaimCall(claim, deliveryClaimId), context.inBackground);
   let refusal = refusalOf(await claims.take(), claims);
-  // Greatwait retries by itself only if it heard of no success. A person may ask for a redelivery at any time.
+  // Only redeliveries are checked: an automatic retry means that Greatwait saw no success.
   if (!refusal && strictOnceOnly && redeliveryAttempt) refusal = await refuseIfInDoubt(claims);
   if (refusal) return refusal;
 

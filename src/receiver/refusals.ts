@@ -1,5 +1,5 @@
 import { isInDoubt } from "../claims/doubt.js";
-import type { Claims, Taken } from "../claims/held-claims.js";
+import type { Claims, ClaimVerdict } from "../claims/held-claims.js";
 import { holderOf } from "../claims/ids.js";
 import type { Outcome } from "../protocol/outcomes.js";
 
@@ -10,17 +10,17 @@ const storeFailed = (error: unknown): Outcome => ({
 });
 
 /** How a request ends after asking for its claims; nothing, if they are now held. */
-export function refusalOf(taken: Taken, claims: Claims): Outcome | undefined {
-  if (taken.answer === "claimed") return undefined;
-  if (taken.answer === "failed") return storeFailed(taken.error);
+export function refusalOf(verdict: ClaimVerdict, claims: Claims): Outcome | undefined {
+  if (verdict.answer === "claimed") return undefined;
+  if (verdict.answer === "failed") return storeFailed(verdict.error);
 
-  const subject = taken.byDelivery || claims.call.id.startsWith("delivery:") ? "delivery" : "run";
-  if (taken.answer === "finished")
+  const subject = verdict.byDelivery || claims.call.id.startsWith("delivery:") ? "delivery" : "run";
+  if (verdict.answer === "finished")
     return { code: `duplicate_${subject}`, message: `The ${subject} already finished.` };
 
-  const held = holderOf(taken.heldBy ?? "");
+  const held = holderOf(verdict.heldBy ?? "");
   if (held.since.getTime() === 0) return { code: "in_progress", message: `The ${subject} is in progress.` };
-  claims.ledger.events.learn(held);
+  claims.access.events.learn(held);
   return {
     code: "in_progress",
     message: `The ${subject} is in progress on ${held.holder} since ${held.since.toJSON()}.`,

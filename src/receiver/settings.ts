@@ -1,7 +1,7 @@
 // The options of a verifier and a receiver. They are checked and given their defaults here, once.
 import { checkNamespace } from "../claims/ids.js";
 import { LEASE_MS } from "../claims/lease.js";
-import { checkStores, STORE_TIMEOUT_MS } from "../claims/ledger.js";
+import { checkStores, STORE_TIMEOUT_MS } from "../claims/store-access.js";
 import type { OccurrenceStore, ReplayStore } from "../claims/stores.js";
 import { MAX_BODY_BYTES } from "../protocol/body.js";
 import type { CallbackEnvelope } from "../protocol/envelope.js";
@@ -41,7 +41,7 @@ export interface CallbackReceiverOptions<Data = unknown> extends CallbackVerifie
    * A function decides for each verified envelope, before `schema` has seen its data.
    */
   strictOnceOnly?: boolean | ((envelope: CallbackEnvelope) => boolean) | undefined;
-  /** The most runs at once, `defer(work)` included. The rest wait their turn. Default: no limit. */
+  /** The most runs at once, `defer(work)` included. Work counts until it ends, even past `maxRunMs`. Default: no limit. */
   concurrency?: number | undefined;
   /** How long a callback waits for its turn before it gets 503. Default 10,000. */
   maxWaitMs?: number | undefined;

@@ -1,6 +1,6 @@
 import { Claims, deliveryClaimCall } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
-import { Ledger } from "../claims/ledger.js";
+import { StoreAccess } from "../claims/store-access.js";
 import type { CallbackEnvelope } from "../protocol/envelope.js";
 import type { Outcome } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
@@ -58,10 +58,10 @@ export function createCallbackVerifier(
 
     // 8. Claim the delivery id.
     const { envelope, deliveryId } = authentic;
-    const ledger = new Ledger(settings, settings.storeTimeoutMs, events);
+    const access = new StoreAccess(settings, settings.storeTimeoutMs, events);
     const claims = new Claims(
-      ledger,
-      deliveryClaimCall(claimId(settings.namespace, deliveryId), ledger.newOwner()),
+      access,
+      deliveryClaimCall(claimId(settings.namespace, deliveryId), access.newOwner()),
     );
     const refusal = refusalOf(await claims.take(), claims);
     if (refusal) return refused(refusal);
@@ -69,7 +69,7 @@ export function createCallbackVerifier(
       ok: true,
       envelope,
       deliveryId,
-      finish: async () => void (await claims.finish()),
+      finish: () => claims.finish(),
       release: () => claims.release(),
     };
   };

@@ -4,7 +4,7 @@ import { clearDoubt } from "../claims/doubt.js";
 import { Claims, runClaimCall } from "../claims/held-claims.js";
 import { splitClaimId } from "../claims/ids.js";
 import { LEASE_MS } from "../claims/lease.js";
-import { checkStores, Ledger, STORE_TIMEOUT_MS } from "../claims/ledger.js";
+import { checkStores, STORE_TIMEOUT_MS, StoreAccess } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { CallbackError } from "../support/errors.js";
@@ -56,12 +56,12 @@ function outcomeOf(result: Outcome): CallbackJobResult["outcome"] {
 /** Releases the hand-off's claims, if they still stand, and asks for the job's own. */
 async function takeOver(handOff: Call, claims: Claims): Promise<Reply> {
   // The handler that queued this job may still be running in this process.
-  claims.ledger.unrecorded.removeLease(handOff);
+  claims.access.unrecorded.removeLease(handOff);
   try {
-    await claims.ledger.send({ ...handOff, operation: "release" });
-    const taken = await claims.take();
-    if (taken.answer === "failed") throw taken.error;
-    return taken;
+    await claims.access.send({ ...handOff, operation: "release" });
+    const verdict = await claims.take();
+    if (verdict.answer === "failed") throw verdict.error;
+    return verdict;
   } catch (cause) {
     throw new CallbackError("store_unavailable", "The job did not start, as the store failed.", { cause });
   }
@@ -82,7 +82,7 @@ async function workOn(
     },
   };
   run.enter({ name: "working", mode: "awaited" });
-  const ended = await run.attempt(async () => {
+  const ended = await run.perform(async () => {
     await work(linkToRun(job, run));
     signal?.throwIfAborted();
   });
@@ -107,21 +107,21 @@ export async function runCallbackJob(
   checkStores(stores, "stores.");
   checkNumbers({ leaseMs });
   const { target, events } = prepareReport(completion, options);
-  const { run: handOff, deliveryId } = readClaims(target);
-  events.learn({ occurrenceId: splitClaimId(handOff.id).id, deliveryId: splitClaimId(deliveryId).id });
+  const { runClaim: handOff, deliveryClaimId } = readClaims(target);
+  events.learn({ occurrenceId: splitClaimId(handOff.id).id, deliveryId: splitClaimId(deliveryClaimId).id });
   signal?.throwIfAborted();
 
   // An owner of the job's own, so that two copies of one job keep each other out.
-  const ledger = new Ledger(stores, STORE_TIMEOUT_MS, events);
-  const claim = { ...handOff, owner: ledger.newOwner(), leaseMs };
-  const claims = new Claims(ledger, runClaimCall(claim));
-  const { answer } = await takeOver(runClaimCall(handOff, deliveryId), claims);
+  const access = new StoreAccess(stores, STORE_TIMEOUT_MS, events);
+  const claim = { ...handOff, owner: access.newOwner(), leaseMs };
+  const claims = new Claims(access, runClaimCall(claim));
+  const { answer } = await takeOver(runClaimCall(handOff, deliveryClaimId), claims);
   if (answer === "busy") return { outcome: "busy", reported: false };
 
   let settlement: Settlement;
   if (answer === "finished") {
     // The mark stays while only this process knows of the finish.
-    const canClear = claim.strictOnceOnly && !ledger.unrecorded.covers(claims.call);
+    const canClear = claim.strictOnceOnly && !access.unrecorded.covers(claims.call);
     settlement = { result: DUPLICATE, recorded: canClear ? clearDoubt(claims) : Promise.resolve() };
   } else {
     const run = new Run({ claim, claims, maxRunMs: Infinity, handOffOwner: handOff.owner });

@@ -1,6 +1,6 @@
 import { type CallbackCompletion, readClaims } from "../claims/completion.js";
 import { Claims, runClaimCall } from "../claims/held-claims.js";
-import { checkStores, Ledger, STORE_TIMEOUT_MS } from "../claims/ledger.js";
+import { checkStores, STORE_TIMEOUT_MS, StoreAccess } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { type CallbackCompletionStatus, isCompletionTarget } from "../protocol/report.js";
@@ -11,8 +11,8 @@ import { ignore } from "../support/time.js";
 import { runOf } from "./link.js";
 import { FINISHED } from "./run.js";
 import { type ReportOptions, sendReport } from "./send-report.js";
-import { record, type Settlement } from "./settle.js";
-import { testify, witnessOfCopy } from "./witness.js";
+import { type Settlement, settleClaims } from "./settle.js";
+import { resultByWitness, witnessOfCopy } from "./witness.js";
 
 /** Options of `reportCallbackCompletion`. */
 export interface CallbackCompletionOptions extends ReportOptions {
@@ -53,9 +53,12 @@ async function recordCopy(
 ): Promise<void> {
   if (!stores) return;
   checkStores(stores, "stores.");
-  const { run, deliveryId } = readClaims(completion);
-  const claims = new Claims(new Ledger(stores, STORE_TIMEOUT_MS, events), runClaimCall(run, deliveryId));
-  await record({ claims, handedOff: true }, result);
+  const { runClaim, deliveryClaimId } = readClaims(completion);
+  const claims = new Claims(
+    new StoreAccess(stores, STORE_TIMEOUT_MS, events),
+    runClaimCall(runClaim, deliveryClaimId),
+  );
+  await settleClaims({ claims, endsDoubt: runClaim.strictOnceOnly }, result);
 }
 
 async function settleCopy(
@@ -65,7 +68,7 @@ async function settleCopy(
   events: Events,
 ): Promise<Settlement> {
   const witness = completion.claims && witnessOfCopy(completion.claims.owner);
-  const result = witness ? await testify(witness, reported, STORE_TIMEOUT_MS) : reported;
+  const result = witness ? await resultByWitness(witness, reported, STORE_TIMEOUT_MS) : reported;
   const recorded = recordCopy(completion, result, stores, events);
   // Its error is thrown once the report has gone out.
   recorded.catch(ignore);
@@ -90,7 +93,7 @@ export async function reportCallbackCompletion(
   const reported = status === "succeeded" ? FINISHED : REPORTED_FAILED;
   const run = runOf(target);
   const settlement = await (run
-    ? run.settleByHand(reported)
+    ? run.settle(reported, "hand")
     : settleCopy(target, reported, options.stores, events));
   if (isSuccess(reported) && !isSuccess(settlement.result)) {
     events.emit({ ...settlement.result, code: "deferred_failed" });

@@ -1,4 +1,4 @@
-import type { InBackground } from "../claims/insist.js";
+import type { InBackground } from "../claims/write-until-stored.js";
 import type { CallbackCompletionTarget } from "../protocol/envelope.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { callHook, type Events } from "../support/events.js";
@@ -45,7 +45,7 @@ export async function runDelivery(
   const delivery = new Delivery(run, callback, data, now);
   const onError = (error: unknown) => callHook(onHandlerError, error, delivery);
   run.enter({ name: "handling" });
-  const handled = await run.attempt(() => handler(delivery), onError);
+  const handled = await run.perform(() => handler(delivery), onError);
   const deferral = isSuccess(handled) && run.state.name === "handling" ? run.state.deferral : undefined;
   if (!deferral) return await answerWith(run, handled, context);
 
@@ -57,10 +57,10 @@ export async function runDelivery(
   }
 
   run.enter({ name: "working", mode: context.awaitDeferred ? "awaited" : "background" });
-  if (context.awaitDeferred) return await answerWith(run, await run.attempt(work, onError), context);
+  if (context.awaitDeferred) return await answerWith(run, await run.perform(work, onError), context);
 
   // A turn later, so that the 202 leaves first even if the work starts with a long synchronous stretch.
-  const working = nextTurn().then(() => run.attempt(work, onError));
+  const working = nextTurn().then(() => run.perform(work, onError));
   const target = delivery.completion as CallbackCompletionTarget;
   context.inBackground(working.then((worked) => reportWith(run, worked, target, context)));
   return DEFERRED;

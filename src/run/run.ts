@@ -1,12 +1,18 @@
 // A run whose claims are held, and the states that it goes through:
 //
-//   validating → handling → settled                                  the handler returned or threw
-//                         → handedOff                                defer()
-//                         → working (background | awaited) → settled defer(work)
-//   any state → settled                                              the user reported by hand
+//   validating → handling → settled                                    the handler returned or threw
+//                         → handedOff                                  defer()
+//                         → working (background | awaited) → settled   defer(work)
+//   any state → settled                                                bad data, or the user reported by hand
 //
-// `run-delivery.ts` takes a delivery through them. A queue worker's job is working, then settled.
-import { clearDoubt, markInDoubt } from "../claims/doubt.js";
+// A settled run starts no work. Its success is final; its failure can still become a success, if the work is
+// then shown to have finished. A queue worker's job is working, then settled.
+//
+// `run-delivery.ts` takes a delivery through these states. Three things go along with them:
+//   the lease    held, lost or timed out, whatever the run's state (`claims/lease.ts`)
+//   the witness  the record in the user's transaction, which overrules how the work ended (`witness.ts`)
+//   doubt        a strict hand-off's mark, which stops redeliveries until a result is known (`claims/doubt.ts`)
+import { markInDoubt } from "../claims/doubt.js";
 import type { Claims } from "../claims/held-claims.js";
 import { Lease } from "../claims/lease.js";
 import type { RunClaim } from "../claims/stores.js";
@@ -15,8 +21,8 @@ import { CallbackError, hasCode } from "../support/errors.js";
 import { ignore } from "../support/time.js";
 import { nextTurn } from "../support/turn.js";
 import { isTurnSpent } from "./pace.js";
-import { record, type Settlement } from "./settle.js";
-import { testify, type Witness, witnessOfCopy } from "./witness.js";
+import { type Settlement, settleClaims } from "./settle.js";
+import { resultByWitness, type Witness, witnessOfCopy } from "./witness.js";
 
 /** What a handler asked for by calling `defer`. */
 export interface Deferral {
@@ -62,15 +68,18 @@ export class Run {
   witness: Witness | undefined;
   readonly claim: RunClaim;
   readonly lease: Lease;
+  /** The owner that the run's completion names, once it is meant for a worker. */
+  handOffOwner: string | undefined;
   readonly #claims: Claims;
-  /** The owner that the run's completion names, once the run has been handed off. */
-  #handOffOwner: string | undefined;
+  /** Resolves when the mark of doubt is written, with whether this hand-off alone caused it. */
+  #marked: Promise<boolean> | undefined;
 
   constructor({ claim, claims, maxRunMs, handOffOwner }: RunStart) {
     this.claim = claim;
     this.lease = new Lease(claims, maxRunMs);
+    this.handOffOwner = handOffOwner;
     this.#claims = claims;
-    this.#handOffOwner = handOffOwner;
+    if (handOffOwner && claim.strictOnceOnly) this.#marked = Promise.resolve(true);
   }
 
   /** The same for every try of this run. */
@@ -85,7 +94,7 @@ export class Run {
   }
 
   /** Does the user's work, and says how it ended. A settled run starts none, nor does one without its lease. */
-  async attempt(work: () => unknown, onError: (error: unknown) => void = ignore): Promise<Outcome> {
+  async perform(work: () => unknown, onError: (error: unknown) => void = ignore): Promise<Outcome> {
     const renewal = this.state.name !== "settled" && this.lease.catchUp();
     if (renewal) await renewal;
     // Nothing may be awaited between these checks and the work, or other work could block in between.
@@ -110,67 +119,53 @@ export class Run {
       throw new CallbackError("invalid_defer", message);
     }
     this.state = { name: "handling", deferral: { work, deadline: performance.now() + untilDeadlineMs } };
-    this.lease.allow(untilDeadlineMs);
-    if (!work) this.lease.expectTakeover();
+    this.lease.postponeTimeout(untilDeadlineMs);
+    if (work) return;
+
+    // A worker may start as soon as the handler has queued the job, so none of this waits for it to return.
+    this.handOffOwner = this.claim.owner;
+    this.lease.expectTakeover();
+    if (this.claim.strictOnceOnly) this.#marked = markInDoubt(this.#claims);
   }
 
   /** Leaves the run to a worker elsewhere. */
   async handOff({ deadline }: Deferral): Promise<void> {
-    const { owner, leaseMs, strictOnceOnly } = this.claim;
     this.enter({ name: "handedOff" });
-    this.#handOffOwner = owner;
-    if (strictOnceOnly) await markInDoubt(this.#claims);
-    if (this.state.name !== "settled") this.lease.stop();
+    await this.#marked;
+    if (this.state.name === "settled") return;
 
-    try {
-      // The last renewal. A worker may report "failed" straight to Greatwait, and that retry must be able to run.
-      const lastLeaseMs = Math.max(leaseMs, strictOnceOnly ? Math.floor(deadline - performance.now()) : 0);
-      const stillOurs = await this.#claims.renew(lastLeaseMs);
-      // A quick worker came through the stores before the mark was there, so it may not have removed it.
-      if (strictOnceOnly && !stillOurs && !this.lease.hasRunOut) await clearDoubt(this.#claims);
-    } catch (error) {
-      this.#claims.renewalFailed(error);
-    }
+    // One last renewal. A worker may report "failed" straight to Greatwait, and that retry must be able to run.
+    this.lease.stop();
+    const { leaseMs, strictOnceOnly } = this.claim;
+    const lastLeaseMs = Math.max(leaseMs, strictOnceOnly ? Math.floor(deadline - performance.now()) : 0);
+    await this.#claims.renew(lastLeaseMs).catch((error) => this.#claims.access.fault("renew", error));
   }
 
-  /** Settles the run with how its work ended, unless it is settled already. */
-  settle(ended: Outcome): Promise<Settlement> {
-    return this.#settle(ended, false);
-  }
-
-  /** Settles the run for a report that the user sends. Work that has finished counts even after a failure. */
-  settleByHand(reported: Outcome): Promise<Settlement> {
-    return this.#settle(reported, isSuccess(reported));
+  /** Settles the run with how its work ended, or with a report that the user sends by hand. */
+  settle(ended: Outcome, by: "work" | "hand" = "work"): Promise<Settlement> {
+    const earlier = this.state.name === "settled" ? this.state.settlement : undefined;
+    const settlement = this.#decide(ended, by === "hand", earlier);
+    this.state = { name: "settled", settlement };
+    return settlement;
   }
 
   #reasonToWait(): Promise<void> | undefined {
     if (isTurnSpent()) return nextTurn();
     // After a blocked event loop, the renewal that is on its way decides whether the lease is lost.
-    return this.lease.renewal && this.lease.hasRunOut && this.lease.state.name === "held"
-      ? this.lease.renewal
-      : undefined;
+    const { lease } = this;
+    return lease.renewal && lease.hasRunOut && lease.state.name === "held" ? lease.renewal : undefined;
   }
 
-  #settle(ended: Outcome, overridesFailure: boolean): Promise<Settlement> {
-    const earlier = this.state.name === "settled" ? this.state.settlement : undefined;
-    const settlement = this.#decide(ended, earlier, overridesFailure);
-    this.state = { name: "settled", settlement };
-    return settlement;
-  }
-
-  async #decide(
-    ended: Outcome,
-    pending: Promise<Settlement> | undefined,
-    overridesFailure: boolean,
-  ): Promise<Settlement> {
+  async #decide(ended: Outcome, byHand: boolean, pending?: Promise<Settlement>): Promise<Settlement> {
     this.lease.keepForRecord();
-    const witness = this.witness ?? witnessOfCopy(this.#handOffOwner ?? this.claim.owner);
+    const witness = this.witness ?? witnessOfCopy(this.handOffOwner ?? this.claim.owner);
     const earlier = pending && (await pending);
-    // A success is final. A failure stands unless the work has since been shown to have finished.
-    if (earlier && (isSuccess(earlier.result) || !(overridesFailure || witness))) return earlier;
+    const mayHaveFinishedSince = witness || (byHand && isSuccess(ended));
+    if (earlier && (isSuccess(earlier.result) || !mayHaveFinishedSince)) return earlier;
 
-    const result = witness ? await testify(witness, ended, this.#claims.ledger.timeoutMs) : ended;
-    const held = { claims: this.#claims, lease: this.lease, handedOff: this.#handOffOwner !== undefined };
-    return { result, recorded: record(held, result) };
+    const result = witness ? await resultByWitness(witness, ended, this.#claims.access.timeoutMs) : ended;
+    // A handler that throws after defer() cancels its own hand-off, but says nothing of an earlier one.
+    const endsDoubt = this.#marked?.then((isOwnMark) => isOwnMark || byHand);
+    return { result, recorded: settleClaims({ claims: this.#claims, lease: this.lease, endsDoubt }, result) };
   }
 }

@@ -2,6 +2,7 @@ import { clearDoubt } from "../claims/doubt.js";
 import type { Claims } from "../claims/held-claims.js";
 import type { Lease } from "../claims/lease.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
+import type { MaybePromise } from "../support/time.js";
 
 /** How a run ended. */
 export interface Settlement {
@@ -16,20 +17,35 @@ export interface Held {
   claims: Claims;
   /** A copy of a completion has none. */
   lease?: Lease | undefined;
-  /** Whether the run was handed off, and so has the mark of doubt if it is strict. */
-  handedOff: boolean;
+  /** Set if the run has a mark of doubt: whether this result answers it. */
+  endsDoubt?: MaybePromise<boolean> | undefined;
 }
 
 /** Finishes the claims after a success, and releases them after a failure. Never rejects. */
-export async function record({ claims, lease, handedOff }: Held, result: Outcome): Promise<void> {
-  const isMarked = handedOff && claims.call.strictOnceOnly;
-  if (isSuccess(result)) {
-    const recorded = await claims.finish(() => lease?.stop());
-    if (recorded && isMarked) await clearDoubt(claims);
-    return;
-  }
+export const settleClaims = (held: Held, result: Outcome): Promise<void> =>
+  isSuccess(result) ? finish(held) : release(held);
+
+async function finish({ claims, lease, endsDoubt }: Held): Promise<void> {
+  let cleared: Promise<void> | undefined;
+  await claims.finish(() => {
+    lease?.stop();
+    // Only now, since until the finish is recorded the mark is all that stops a redelivery.
+    if (endsDoubt) cleared = Promise.resolve(endsDoubt).then(() => clearDoubt(claims));
+  });
+  if (cleared) await cleared;
+}
+
+async function release({ claims, lease, endsDoubt }: Held): Promise<void> {
   lease?.stop();
-  // The mark goes first, or this could take away that of the retry's hand-off.
-  if (isMarked) await clearDoubt(claims);
+  // If another holds the run, the mark is by now a later hand-off's.
+  if ((await endsDoubt) && (await isOursOrFree(claims))) await clearDoubt(claims);
   await claims.release();
+}
+
+async function isOursOrFree(claims: Claims): Promise<boolean> {
+  try {
+    return (await claims.renew(claims.call.leaseMs)) || (await claims.retake());
+  } catch {
+    return false;
+  }
 }

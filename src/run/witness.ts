@@ -10,14 +10,19 @@ export type Witness = () => MaybePromise<boolean>;
 const OF_COPIES = Symbol.for("greatwait.witnesses.v1");
 const registry = globalThis as { [OF_COPIES]?: Map<string, Witness> };
 
-// A report follows its transaction closely, so the oldest of so many is long past.
+// Reports follow their transactions closely, so the oldest entry is safe to drop.
 const MAX_COPIES = 20_000;
 
 /** Keeps the witness of a transaction that was given a copy of a completion, by the owner that it names. */
 export function keepWitnessOfCopy(owner: string, witness: Witness): void {
   registry[OF_COPIES] ??= new Map();
   const witnesses = registry[OF_COPIES];
-  witnesses.set(owner, witness);
+  witnesses.set(owner, async () => {
+    const committed = await witness();
+    // After a commit, no report of success can be wrong.
+    if (committed) witnesses.delete(owner);
+    return committed;
+  });
   if (witnesses.size > MAX_COPIES) witnesses.delete(witnesses.keys().next().value as string);
 }
 
@@ -25,7 +30,7 @@ export function keepWitnessOfCopy(owner: string, witness: Witness): void {
 export const witnessOfCopy = (owner: string): Witness | undefined => registry[OF_COPIES]?.get(owner);
 
 /** The run's result by its witness, whatever the work itself returned or threw. Never rejects. */
-export async function testify(witness: Witness, claimed: Outcome, timeoutMs: number): Promise<Outcome> {
+export async function resultByWitness(witness: Witness, ended: Outcome, timeoutMs: number): Promise<Outcome> {
   let committed: boolean;
   try {
     committed = await withTimeout(timeoutMs, witness());
@@ -37,15 +42,15 @@ export async function testify(witness: Witness, claimed: Outcome, timeoutMs: num
     };
   }
 
-  if (committed === isSuccess(claimed)) return claimed;
+  if (committed === isSuccess(ended)) return ended;
   if (!committed) {
     return {
       code: "handler_failed",
       message: "The transaction given to finishInTransaction did not commit.",
     };
   }
-  if (hasCode(claimed.error, "run_already_finished")) {
+  if (hasCode(ended.error, "run_already_finished")) {
     return { code: "duplicate_run", message: "Another transaction had recorded the run." };
   }
-  return { ...claimed, code: "handled", message: "The transaction committed, though the work then failed." };
+  return { ...ended, code: "handled", message: "The transaction committed, though the work then failed." };
 }

@@ -1,11 +1,11 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import {
   createInMemoryCallbackStores,
   reportCallbackCompletion,
   runCallbackJob,
   settleCallbackRun,
 } from "../../src/index.js";
-import { deferrable, mockCompletionEndpoint } from "../support/completion.js";
+import { copyOf, deferrable, mockCompletionEndpoint } from "../support/completion.js";
 import { handingOff } from "../support/hand-off.js";
 import { crash, fakeTime, gate, hurry, occurrenceId, redelivery } from "../support/receiver.js";
 
@@ -101,6 +101,53 @@ it("keeps the mark when its first write times out, and lands late", async () => 
   lateReply.open({ answer: "claimed" });
   await advance(YEAR);
   expect(await deliver(redelivery(2))).toBe("500 run_in_doubt");
+});
+
+describe("the doubt stands", () => {
+  const stateOf = async ({ stores }) => (await stores.inspect(occurrenceId)).state;
+
+  it("after an earlier hand-off reports failed while a later one holds the run", async () => {
+    const run = await inDoubt();
+    await run.handOff();
+    await hurry(reportCallbackCompletion(run.completion, "failed", run.worker));
+    await vi.advanceTimersByTimeAsync(YEAR);
+    expect(await run.redeliver()).toBe("500 run_in_doubt");
+  });
+
+  it("after a later hand-off is cancelled, though a lone one leaves none", async () => {
+    const cancel = ({ defer }) => crash(defer());
+    const [earlier, lone] = [await inDoubt(), handingOff({ strictOnceOnly: true })];
+    for (const { handler, deliver } of [earlier, lone]) {
+      handler.mockImplementationOnce(cancel);
+      expect(await deliver(deferrable())).toBe("500 handler_failed");
+    }
+    expect(await stateOf(earlier)).toBe("in_doubt");
+    expect(await stateOf(lone)).toBe("unknown");
+  });
+
+  it("when a job that took over before the handler returned then dies", async () => {
+    const advance = fakeTime();
+    const { handler, deliver, worker, stores } = handingOff({ strictOnceOnly: true });
+    const { work, started } = gate();
+    handler.mockImplementationOnce(({ defer, completion }) => {
+      defer();
+      runCallbackJob(copyOf(completion), work, worker);
+      return started;
+    });
+    await deliver(deferrable());
+    worker.stores.backend.apply.mockImplementation(crash);
+    await advance(60_000);
+    expect(await stateOf({ stores })).toBe("in_doubt");
+  });
+
+  it("in memory stores that are full", async () => {
+    const { redeliver, receive, stores } = await inDoubt({
+      stores: createInMemoryCallbackStores({ maxRecords: 1 }),
+    });
+    await receive.drain();
+    expect(await stateOf({ stores })).toBe("in_doubt");
+    expect(await hurry(redeliver())).not.toBe("202 pending");
+  });
 });
 
 describe("settleCallbackRun", () => {

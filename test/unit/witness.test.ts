@@ -60,11 +60,12 @@ describe.each([
     expect(await deliver()).toBe(retry);
   });
 
-  it.each(["job", "completion"])("decides a job's outcome, given its %s", async (given) => {
+  it.each(["job", "completion", "liveCompletion"])("decides a job's outcome, given its %s", async (given) => {
     const { deliver, handler, stores } = receiverWith(({ defer }) => defer());
     await deliver(deferrable());
-    const completion = copyOf(handler.mock.calls[0][0].completion);
-    const work = (job) => transact({ job, completion }[given], stores);
+    const liveCompletion = handler.mock.calls[0][0].completion;
+    const completion = copyOf(liveCompletion);
+    const work = (job) => transact({ job, completion, liveCompletion }[given], stores);
     expect(await runCallbackJob(completion, work, { stores })).toMatchObject({
       outcome: report,
       reported: true,

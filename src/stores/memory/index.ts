@@ -31,8 +31,8 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
   function applyOne(call: Call, now: number): Reply {
     const table = tableOf(call.id);
     const stored = table.get(call.id);
-    // Only a claim can be refused room: work that has finished must be recorded.
-    if (call.operation === "claim" && !stored) table.makeRoom(now);
+    // Only new work can be refused room. What has finished or been handed off must be recorded.
+    if (call.operation === "claim" && !stored && call.owner !== DOUBT_OWNER) table.makeRoom(now);
     const { reply, next } = applyRule(stored, call, now);
     if (next !== stored) table.set(call, next);
     return reply;

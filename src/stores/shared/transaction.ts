@@ -16,7 +16,7 @@ export type CallbackRunReference = CallbackDelivery | CallbackJob | CallbackComp
  */
 export function commitCall(reference: CallbackRunReference, backend: Backend): Call {
   const run = runOf(reference);
-  const claim = run?.claim ?? readClaims(reference).run;
+  const claim = run?.claim ?? readClaims(reference).runClaim;
   const call = { ...callFor("finish", "run", claim), owner: "" };
 
   async function witness(): Promise<boolean> {
@@ -24,7 +24,8 @@ export function commitCall(reference: CallbackRunReference, backend: Backend): C
     return isFinished(unlessExpired(records[0], now), call);
   }
   if (run) run.witness = witness;
-  else keepWitnessOfCopy(claim.owner, witness);
+  // A job or a report may settle this run through nothing but its completion.
+  if (!run || run.handOffOwner === claim.owner) keepWitnessOfCopy(claim.owner, witness);
   return call;
 }
 

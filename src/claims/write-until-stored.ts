@@ -1,6 +1,6 @@
 import { sleep, withTimeout } from "../support/time.js";
 import type { Call } from "./backend.js";
-import type { Ledger } from "./ledger.js";
+import type { StoreAccess } from "./store-access.js";
 
 /** Takes work that goes on after the answer, so that `drain()` and the host's `waitUntil` cover it. */
 export type InBackground = (work: Promise<void>) => void;
@@ -11,45 +11,42 @@ const FIRST_PAUSE_MS = 50;
 // Short, because after a long outage this write races a retry that has reached another process.
 const LONGEST_PAUSE_MS = 500;
 
-async function retryForEver(ledger: Ledger, call: Call): Promise<void> {
-  ledger.unrecorded.stuck++;
+async function retryForEver(access: StoreAccess, call: Call): Promise<void> {
+  access.unrecorded.retrying++;
   for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
     await sleep(pauseMs, { background: true });
     try {
-      await ledger.send(call, { background: true });
+      await access.send(call, { background: true });
       break;
     } catch {
       // The first failure has an event. One for each try would flood the log.
     }
   }
-  ledger.unrecorded.stuck--;
+  access.unrecorded.retrying--;
 }
 
 /**
- * Makes a write that must never be lost, and calls `onLanded` when the store has it. If the store is away,
- * this gives `false` after a few seconds, and the write is tried in the background for as long as the
+ * Makes a write that must never be lost, and calls `onStored` when the store has it. If the store is away,
+ * this resolves after a few seconds, and the write is tried in the background for as long as the
  * process lives.
  */
-export async function insist(
-  ledger: Ledger,
+export async function writeUntilStored(
+  access: StoreAccess,
   call: Call,
   inBackground: InBackground,
-  onLanded: () => void,
-): Promise<boolean> {
+  onStored: () => void,
+): Promise<void> {
   const holdUntil = performance.now() + HOLD_ANSWER_MS;
   try {
-    await ledger.send(call);
-    onLanded();
-    return true;
+    await access.send(call);
+    onStored();
   } catch (error) {
-    const landed = retryForEver(ledger, call).then(onLanded);
-    inBackground(landed);
+    const stored = retryForEver(access, call).then(onStored);
+    inBackground(stored);
     try {
-      await withTimeout(Math.max(holdUntil - performance.now(), 0), landed);
-      return true;
+      await withTimeout(Math.max(holdUntil - performance.now(), 0), stored);
     } catch {
-      ledger.fault(call, error);
-      return false;
+      access.fault("finish", error);
     }
   }
 }

@@ -1,7 +1,7 @@
 import type { Events } from "../support/events.js";
 import { checkStore } from "../support/options.js";
 import { ignore, type MaybePromise, type WaitOptions, withTimeout } from "../support/time.js";
-import type { Apply, Backend, Call, Reply } from "./backend.js";
+import type { Apply, Backend, Call, Operation, Reply } from "./backend.js";
 import { DOUBT_OWNER, describedOwner } from "./ids.js";
 import { applyInOrder } from "./in-order.js";
 import { backendOf } from "./shipped.js";
@@ -19,7 +19,7 @@ export function checkStores(stores: CallbackStores | undefined, prefix = ""): as
 }
 
 /** The stores as one request or job uses them: every call has a time limit, and any stores take pairs. */
-export class Ledger {
+export class StoreAccess {
   readonly timeoutMs: number;
   readonly events: Events;
   readonly unrecorded: Unrecorded;
@@ -43,15 +43,20 @@ export class Ledger {
   /** Applies a call, or fails. A pair is one round trip where the backend allows, and two in order elsewhere. */
   send(call: Call, options?: WaitOptions): MaybePromise<Reply> {
     if (this.#backend?.pairs) return this.#sendWhole(call, options);
-    const onFault = (failed: Call, error: unknown) => this.fault(failed, error);
-    return applyInOrder((half) => this.#sendWhole(half, options), call, onFault);
+    return applyInOrder(
+      (half) => this.#sendWhole(half, options),
+      call,
+      (operation, error) => this.fault(operation, error),
+    );
   }
 
   /** Tells the user of a failed call that does not decide the answer. */
-  fault({ operation }: Call, error: unknown): void {
-    // The only claim that can fail without deciding the answer is the record of a hand-off.
-    const failed = operation === "claim" ? "finish" : operation;
-    this.events.emit({ code: `${failed}_failed`, message: `The store failed to ${failed} a claim.`, error });
+  fault(operation: Exclude<Operation, "claim">, error: unknown): void {
+    this.events.emit({
+      code: `${operation}_failed`,
+      message: `The store failed to ${operation} a claim.`,
+      error,
+    });
   }
 
   #sendWhole(call: Call, options?: WaitOptions): MaybePromise<Reply> {

@@ -1,7 +1,7 @@
-import { clearDoubtOrFail } from "../claims/doubt.js";
+import { doubtMarkOf } from "../claims/doubt.js";
 import { Claims, runClaimCall } from "../claims/held-claims.js";
 import { checkNamespace, claimId } from "../claims/ids.js";
-import { checkStores, Ledger, STORE_TIMEOUT_MS } from "../claims/ledger.js";
+import { checkStores, STORE_TIMEOUT_MS, StoreAccess } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { readOccurrenceId } from "../protocol/headers.js";
 import type { CallbackCompletionStatus } from "../protocol/report.js";
@@ -24,15 +24,15 @@ export async function settleCallbackRun(
   checkStores(stores, "stores.");
   checkStatus(status);
   checkNamespace(namespace);
-  const ledger = new Ledger(stores, STORE_TIMEOUT_MS, new Events(undefined));
+  const access = new StoreAccess(stores, STORE_TIMEOUT_MS, new Events(undefined));
   const call = runClaimCall({
     id: claimId(namespace, readOccurrenceId(occurrenceId)),
-    owner: ledger.newOwner(),
+    owner: access.newOwner(),
     leaseMs: 1,
     retainMs: Infinity,
     redeliveryAttempt: 0,
     strictOnceOnly: true,
   });
-  if (status === "succeeded") await ledger.send({ ...call, operation: "finish" });
-  await clearDoubtOrFail(new Claims(ledger, call));
+  if (status === "succeeded") await access.send({ ...call, operation: "finish" });
+  await access.send({ ...doubtMarkOf(new Claims(access, call)).call, operation: "release" });
 }
