@@ -27,17 +27,20 @@ export function refusalOf(verdict: ClaimVerdict, claims: Claims): Outcome | unde
   };
 }
 
-/** Gives held claims up again if the run may have finished elsewhere without the stores hearing of it. */
-export async function refuseIfInDoubt(claims: Claims): Promise<Outcome | undefined> {
-  let refusal: Outcome;
-  try {
-    if (!(await isInDoubt(claims))) return undefined;
+async function doubtRefusal(claims: Claims): Promise<Outcome | undefined> {
+  if (await isInDoubt(claims)) {
     const message =
       "The run was handed off, and its result is unknown. Find out, then call settleCallbackRun.";
-    refusal = { code: "run_in_doubt", message };
-  } catch (error) {
-    refusal = storeFailed(error);
+    return { code: "run_in_doubt", message };
   }
-  await claims.release();
+  // The mark may be gone because the run was settled as finished after our claim, so ask again.
+  const reply = await claims.access.send({ ...claims.call, deliveryId: undefined });
+  return reply.answer === "finished" ? refusalOf(reply, claims) : undefined;
+}
+
+/** Gives held claims up again if the run may have finished elsewhere without the stores hearing of it. */
+export async function refuseIfInDoubt(claims: Claims): Promise<Outcome | undefined> {
+  const refusal = await doubtRefusal(claims).catch(storeFailed);
+  if (refusal) await claims.release();
   return refusal;
 }

@@ -150,6 +150,19 @@ describe("the doubt stands", () => {
   });
 });
 
+it("does not run a redelivery whose doubt is settled as succeeded just after its claim", async () => {
+  const { redeliver, stores, worker, handler } = await inDoubt();
+  const apply = stores.backend.apply.getMockImplementation();
+  stores.backend.apply.mockImplementationOnce(async (claim) => {
+    const reply = await apply(claim);
+    await settleCallbackRun(worker.stores, occurrenceId, "succeeded");
+    return reply;
+  });
+  expect(await redeliver()).toBe("200 duplicate_run");
+  expect(handler).toHaveBeenCalledOnce();
+  expect(await stores.running()).toEqual([]);
+});
+
 describe("settleCallbackRun", () => {
   it("never erases a finish", async () => {
     const { stores, redeliver } = await inDoubt();

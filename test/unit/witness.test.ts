@@ -37,6 +37,15 @@ describe.each([
     expect(await deliver()).toBe(retry);
   });
 
+  it("decides the report of a job that has the live completion before defer() is called", async () => {
+    const { deliver } = receiverWith(async ({ completion, defer }, stores) => {
+      await runCallbackJob(completion, () => transact(completion, stores), { stores });
+      defer();
+    });
+    await deliver(deferrable());
+    expect(endpoint.statuses()).toEqual([report]);
+  });
+
   it("decides the report of defer(work)", async () => {
     const { deliver, receive } = receiverWith((delivery, stores) =>
       delivery.defer(() => transact(delivery, stores)),

@@ -6,6 +6,7 @@ import type { CallbackJob } from "../../run/job.js";
 import { runOf } from "../../run/link.js";
 import { keepWitnessOfCopy } from "../../run/witness.js";
 import { CallbackError } from "../../support/errors.js";
+import { fieldOf } from "../../support/values.js";
 
 /** Names a run for `finishInTransaction`: its delivery, its job, its completion, or a JSON copy of that. */
 export type CallbackRunReference = CallbackDelivery | CallbackJob | CallbackCompletion | undefined;
@@ -25,7 +26,8 @@ export function commitCall(reference: CallbackRunReference, backend: Backend): C
   }
   if (run) run.witness = witness;
   // A job or a report may settle this run through nothing but its completion.
-  if (!run || run.handOffOwner === claim.owner) keepWitnessOfCopy(claim.owner, witness);
+  if (fieldOf(reference, "claims") || run?.handOffOwner === claim.owner)
+    keepWitnessOfCopy(claim.owner, witness);
   return call;
 }
 
