@@ -62,6 +62,23 @@ describe("createCallbackStores", () => {
     expect([swap.mock.calls.length, read.mock.calls.length]).toEqual([1, 1]);
   });
 
+  it("takes three swaps and a read, one after another, for a retry of finished work", async () => {
+    const { read, swap } = database();
+    const steps = [];
+    const logged =
+      (name, call) =>
+      (...args) => {
+        steps.push(name);
+        return call(...args).finally(() => steps.push("answered"));
+      };
+    const stores = createCallbackStores({ read: logged("read", read), swap: logged("swap", swap) });
+    const { deliver } = setUp({ stores });
+    await deliver();
+    steps.length = 0;
+    expect(await deliver()).toBe("200 duplicate_run");
+    expect(steps.join(" ")).toBe("swap answered swap answered read answered swap answered");
+  });
+
   it("never answers from what it remembers", async () => {
     const shared = database();
     const [here, there] = [createCallbackStores(shared), createCallbackStores(shared)];

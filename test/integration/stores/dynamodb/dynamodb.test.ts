@@ -29,7 +29,7 @@ async function shimmed(driver = "DynamoDBClient") {
 describe("cost", () => {
   it("sends four writes and one read for a new callback, in three round trips", async () => {
     const { stores, shim, sent } = await shimmed();
-    const { sign, receive, deliver } = receiverOn(stores);
+    const { sign, receive } = receiverOn(stores);
     // Each answer is held until all of its round trip's requests are in, so sending them in turn would stall.
     const lastOfRoundTrip = [1, 3, 3, 5, 5];
     sent();
@@ -53,6 +53,19 @@ describe("cost", () => {
     shim.intercept = (_, forward) => forward();
     await receive(request);
     expect(sent()).toEqual(["PutItem delivery"]);
+  });
+
+  it("sends three writes and one read for a retry of finished work, in three round trips", async () => {
+    const { stores, shim, sent } = await shimmed();
+    const { deliver } = receiverOn(stores);
+    await deliver(ID);
+    const lastOfRoundTrip = [1, 3, 3, 4];
+    sent();
+    shim.intercept = async (_, forward) => {
+      const needed = lastOfRoundTrip[shim.requests.length - 1];
+      await until("the rest of the round trip", () => shim.requests.length >= needed);
+      return forward();
+    };
     expect(await deliver(ID)).toBe("duplicate_run");
     expect(sent()).toEqual(["GetItem commit", "PutItem delivery", "PutItem delivery", "PutItem run"]);
   });

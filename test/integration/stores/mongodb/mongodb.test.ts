@@ -138,6 +138,27 @@ describe("cost", () => {
     expect(commands.map(nameOf)).toEqual(["update", "aggregate"]);
   });
 
+  it("takes two round trips for a replay, and four for a retry of finished work", async () => {
+    const { stores, client } = await watched();
+    const { deliver, sign, receive } = receiverOn(stores);
+    const request = await sign(ID);
+    // Two connections, so that a command need not wait for one.
+    await Promise.all([receive(request), client.db().command({ ping: 1 })]);
+    let unanswered = 0;
+    let roundTrips = 0;
+    client
+      .on("commandStarted", () => {
+        if (unanswered++ === 0) roundTrips++;
+      })
+      .on("commandSucceeded", () => unanswered--);
+
+    expect(await receive(request)).toMatchObject({ body: '{"code":"duplicate_delivery"}' });
+    expect(roundTrips).toBe(2);
+    roundTrips = 0;
+    expect(await deliver(ID)).toBe("duplicate_run");
+    expect(roundTrips).toBe(4);
+  });
+
   it("sends the claims of one turn together", async () => {
     const { stores, commands } = await watched();
     await stores.occurrences.claim(claimOn("occ_first"));
