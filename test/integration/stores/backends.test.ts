@@ -303,8 +303,7 @@ describe.each(Object.entries(BACKENDS))("%s", (name, { start, drivers, sql, race
       await until("the takeover", async () => (await other.deliver(ID)) === "handled");
       frozen.child.kill("SIGCONT");
 
-      // DynamoDB's error does not say which entry failed the transaction, so only the witness is heard.
-      expect(await late).toBe(name.startsWith("DynamoDB") ? "handled" : "duplicate_run");
+      expect(await late).toBe("duplicate_run");
       expect(await frozen.deliver(ID)).toBe("duplicate_run");
       expect(await fleet.effects()).toEqual([ID]);
     });

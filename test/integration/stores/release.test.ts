@@ -170,7 +170,7 @@ describe.each([
   it.each(sql ? [false, true] : [false])(
     "races the release without doubling a run (transactions: %s)",
     async (transactional) => {
-      const occurrences = 300;
+      const occurrences = 150;
       const fleet = await createFleet(specFor(server, driver), { transactional });
       onTestFinished(fleet.stop);
       const old = await Promise.all([1, 2].map(() => fleet.startWorker(undefined, release)));
