@@ -1,4 +1,5 @@
 import type { Backend, Call, Reply } from "../../claims/backend.js";
+import { DOUBT_OWNER } from "../../claims/ids.js";
 import { applyInOrder } from "../../claims/in-order.js";
 import { CallbackError } from "../../support/errors.js";
 import { batched } from "../shared/batch.js";
@@ -29,6 +30,9 @@ const argumentsOf = (call: Call) => [
   call.deliveryId !== undefined,
 ];
 
+/** Whether a call would start work, and so may be refused by a server that is full or may evict. */
+const startsWork = ({ operation, owner }: Call) => operation === "claim" && owner !== DOUBT_OWNER;
+
 /** Redis as a backend. */
 export function redisBackend(
   connection: Connection,
@@ -41,15 +45,15 @@ export function redisBackend(
   /** Whether every call reaches the same server, whoever makes it and whatever its key. */
   const isOneServer = () => connection.isDriver && !keyspace.isSpread;
 
-  /** Runs the script on calls that are either all claims, or none. */
+  /** Runs the script on calls that all start work, or none of which does. */
   async function answersTo(calls: Call[]): Promise<unknown> {
     const ids: string[] = [];
     for (const { id, deliveryId } of calls) {
       ids.push(id);
       if (deliveryId !== undefined) ids.push(deliveryId);
     }
-    const request = { calls: calls.map(argumentsOf) };
-    if (calls[0]?.operation !== "claim") return (await keyspace.write(APPLY, ids, request)).answers;
+    const request = { calls: calls.map(argumentsOf), startsWork: calls.some(startsWork) };
+    if (!request.startsWork) return (await keyspace.write(APPLY, ids, request)).answers;
 
     const checkEviction = !allowEviction && (!isOneServer() || performance.now() >= checkedUntil);
     const sweeps = sweeper.takeTurn();
@@ -83,7 +87,7 @@ export function redisBackend(
   }
 
   const sendTogether = batched(sendBatch, {
-    laneOf: ({ operation }) => (operation === "claim" ? "claims" : "others"),
+    laneOf: (call) => (startsWork(call) ? "claims" : "others"),
     maxCalls: MAX_CALLS,
   });
 

@@ -206,7 +206,7 @@ local function finishIfFirst(run, delivery, owner, retainMs)
 end
 `;
 
-/** Applies `request.calls`: either all claims, or none. Each takes the next record, and a pair the next two. */
+/** Applies `request.calls`. Each takes the next record, and a pair the next two. */
 export const APPLY = `${START}${RECORDS}${RULES}${SHORTCUTS}
 local function evictingPolicy()
   local info = redis.pcall('INFO', 'memory')
@@ -247,7 +247,7 @@ if policy then
     '. Use noeviction or a volatile-* policy, or accept repeats with allowEviction: true.')
 end
 -- A full server takes no new work, but what ran must be recorded.
-if request.calls[1][1] ~= 'claim' then allowWritesWhenFull() end
+if not request.startsWork then allowWritesWhenFull() end
 
 local answers, at = {}, 1
 for position, call in ipairs(request.calls) do

@@ -30,6 +30,15 @@ export interface SqliteCallbackStores extends ListableCallbackStores {
   finishInTransaction(transaction: SqliteDatabase, run: CallbackRunReference): void;
 }
 
+// A broken deferred key makes COMMIT fail, so even code that swallows our error cannot commit a second effect.
+// The table is private to the connection, and goes with the rollback.
+const DOOM_TRANSACTION = `
+  CREATE TEMP TABLE IF NOT EXISTS greatwait_run_already_finished (
+    id INTEGER PRIMARY KEY,
+    missing INTEGER REFERENCES greatwait_run_already_finished DEFERRABLE INITIALLY DEFERRED
+  );
+  INSERT INTO greatwait_run_already_finished (missing) VALUES (-1)`;
+
 /**
  * Stores in a SQLite file, which any number of processes on one machine can share.
  *
@@ -74,7 +83,9 @@ export function createSqliteCallbackStores(options: SqliteCallbackStoresOptions)
       throw notInTransaction();
     }
     // SQLite has one writer at a time, so sharing the lease's row delays nobody any further.
-    if (!tableOn(theirs, statements).finishOnce(call)) throw runAlreadyFinished();
+    if (tableOn(theirs, statements).finishOnce(call)) return;
+    theirs.exec(DOOM_TRANSACTION);
+    throw runAlreadyFinished();
   }
 
   return { ...storesOn(backend), finishInTransaction };

@@ -174,6 +174,19 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
       expect(await stores.inspect("occ_never_claimed")).toMatchObject({ state: "finished" });
     });
 
+    it("still marks a strict hand-off as in doubt", async () => {
+      const admin = useAdmin(server);
+      const { stores } = await useStores(server, "node-redis");
+      const { deliver, events } = receiverOn(stores, {
+        strictOnceOnly: true,
+        handler: ({ defer }) => useSettings(admin, { maxmemory: 1 }).then(() => defer()),
+      });
+      const completion = { token: "token", url: "https://greatwait.example/" };
+
+      expect(await deliver("occ_a", { completion })).toBe("deferred");
+      expect(events.map(({ code }) => code)).toEqual(["deferred"]);
+    });
+
     it("gets room back from expired records, though it refuses every claim", async () => {
       const admin = await useEmptyServer();
       const { stores } = await useStores(server, "node-redis");

@@ -38,6 +38,37 @@ it.each(["WAL", "DELETE"])(
   },
 );
 
+it("cannot commit a second effect after run_already_finished is swallowed", async () => {
+  const { client, stores, prefix } = await useStores(file, "node:sqlite");
+  client.exec(`CREATE TABLE ${prefix}effects (id text)`);
+  function charge(delivery) {
+    client.exec(`BEGIN; INSERT INTO ${prefix}effects VALUES ('charge')`);
+    try {
+      stores.finishInTransaction(client, delivery);
+    } catch {
+      // Swallowed on purpose.
+    }
+    client.exec("COMMIT");
+  }
+  let secondCommit;
+  const { deliver } = receiverOn(stores, {
+    handler(delivery) {
+      charge(delivery);
+      try {
+        charge(delivery);
+      } catch (error) {
+        secondCommit = error;
+        client.exec("ROLLBACK");
+      }
+    },
+  });
+
+  expect(await deliver("occ_a")).toBe("handled");
+  expect(secondCommit.message).toContain("FOREIGN KEY");
+  expect(client.prepare(`SELECT * FROM ${prefix}effects`).all()).toHaveLength(1);
+  expect(await deliver("occ_b")).toBe("handled");
+});
+
 describe("a user's transaction on the stores' own connection", () => {
   it("keeps claims and reads waiting, so that none sees its uncommitted record", async () => {
     const { client, stores } = await useStores(file, "node:sqlite");
