@@ -185,14 +185,15 @@ export class Invariants {
     return Math.min(endedAt, time) >= this.#claimedAt.get(owner) + this.#world.setup.maxRunMs;
   }
 
-  /** Whether the holder lost the run, before the `later` work began, in a way that no library could prevent. */
+  /** Whether the holder lost the run, before the `later` work began, because it was dead, hung or out of touch. */
   #wasTakenFrom(holder, later) {
     const { process, run, startedAt } = holder;
     return this.#grants.some(({ id, at }) => {
       if (id !== `run:${run.occurrenceId}` || at < startedAt || at > later.startedAt) return false;
       if (process.diedAt <= at || this.#wasOverdue(holder, at)) return true;
-      // A process knows its own work, with or without the store.
-      return later.process !== process && wasOutOfTouch(process, at, this.#world.setup.leaseMs);
+      // A process knows its own work without the store, but learns of doubt only from the mark in the store.
+      const knowsBetter = holder.hasLease && later.process === process;
+      return !knowsBetter && wasOutOfTouch(process, at, this.#world.setup.leaseMs);
     });
   }
 
