@@ -1,5 +1,5 @@
 // Calls are applied by reading their rows, asking `claims/rules.ts`, and writing back only if nothing has
-// changed. Two common cases skip a round trip: a finish, and a claim that nothing is known of.
+// changed. The common cases take one round trip: a finish, a new run's claim, and a retry of finished work.
 import { type Backend, type Call, deliveryCallOf, type Reply } from "../../claims/backend.js";
 import { type ClaimRecord, EMPTY_RECORD } from "../../claims/record.js";
 import { applyPairRule, applyRule } from "../../claims/rules.js";
@@ -7,22 +7,29 @@ import { batched } from "../shared/batch.js";
 import { sweepPacer } from "../shared/sql.js";
 import { oneAtATime, retrying } from "./contention.js";
 import { checkText, commitId, firstVersion, type Row, type Rows, recordOf } from "./rows.js";
-import type { NewLease, Table } from "./table.js";
+import type { NewRow, Table } from "./table.js";
 
 // A larger burst is faster spread over several connections.
 const MAX_CALLS = 64;
 
-/** A call as one for each of its records. */
+/** Splits a pair into a call for its run and a call for its delivery. */
 const halvesOf = (call: Call): Call[] =>
   call.deliveryId === undefined ? [call] : [call, deliveryCallOf(call, call.deliveryId)];
 
-const newLeasesOf = (call: Call, version: number): NewLease[] =>
-  halvesOf(call).map(({ id, owner, leaseMs }) => {
-    return { id, runId: call.id, deliveryId: call.deliveryId, version, owner, leaseMs };
+function newRowsOf(call: Call, version: number): NewRow[] {
+  const { id: runId, deliveryId, redeliveryAttempt: attempt } = call;
+  return halvesOf(call).map(({ id, owner, leaseMs, retainMs }) => {
+    return { id, runId, deliveryId, attempt, version, owner, leaseMs, retainMs };
   });
+}
 
 /** The reply to a call, and the rows that it changes. */
-function decide(call: Call, rows: Rows): { reply: Reply; changes: (Row & { id: string })[] } {
+interface Decision {
+  reply: Reply;
+  changes: (Row & { id: string })[];
+}
+
+function decide(call: Call, rows: Rows): Decision {
   function change(id: string, before: ClaimRecord | undefined, after: ClaimRecord | undefined) {
     if (after === before) return [];
     const version = (rows.byId.get(id)?.version ?? firstVersion()) + 1;
@@ -42,23 +49,27 @@ function decide(call: Call, rows: Rows): { reply: Reply; changes: (Row & { id: s
   return { reply, changes: [...change(id, run, next.run), ...change(deliveryId, delivery, next.delivery)] };
 }
 
-/** Applies calls with distinct ids: either all finishes, or none. */
-async function applyAll(table: Table, calls: Call[]): Promise<Reply[]> {
+/** Applies calls with distinct ids: either all finishes, or none. Rows that a claim inserts get `version`. */
+async function applyAll(table: Table, calls: Call[], version: number): Promise<Reply[]> {
   if (calls[0]?.operation === "finish") {
     await table.finish(calls.flatMap(halvesOf));
     return calls.map(() => ({ answer: "done" }));
   }
 
-  const version = firstVersion();
   const rows = await table.read(
     calls.flatMap((call) => [commitId(call.id), ...halvesOf(call).map(({ id }) => id)]),
-    calls.filter((call) => call.operation === "claim").flatMap((call) => newLeasesOf(call, version)),
+    calls.filter((call) => call.operation === "claim").flatMap((call) => newRowsOf(call, version)),
   );
-  const decisions = calls.map((call) => {
+  function inserted(id: string | undefined): Row | undefined {
+    const row = id === undefined ? undefined : rows.byId.get(id);
+    return row?.version === version ? row : undefined;
+  }
+  const decisions = calls.map((call): Decision => {
+    // A delivery is inserted as finished only if its run has finished.
+    if (inserted(call.deliveryId)?.automaticFinished) return { reply: { answer: "finished" }, changes: [] };
     const decision = decide(call, rows);
-    // A row of this version was made by the read above, and already holds the lease.
-    const isTaken = rows.byId.get(call.id)?.version === version && decision.reply.answer === "claimed";
-    return isTaken ? { reply: decision.reply, changes: [] } : decision;
+    const holdsLease = inserted(call.id) && decision.reply.answer === "claimed";
+    return holdsLease ? { reply: decision.reply, changes: [] } : decision;
   });
 
   const changes = decisions.flatMap((decision) => decision.changes);
@@ -71,7 +82,9 @@ export function mysqlBackend(table: Table): Required<Backend> {
   const shouldSweep = sweepPacer();
 
   function send(calls: Call[]): Promise<Reply>[] {
-    const replies = retrying(calls, (some) => applyAll(table, some));
+    // The same for every try, so that a later one knows the rows that an earlier one inserted.
+    const version = firstVersion();
+    const replies = retrying(calls, (some) => applyAll(table, some, version));
     if (!shouldSweep(calls)) return replies;
     // Beside the calls and not after them, since a host may freeze the process once it has answered.
     const swept = table.sweep();

@@ -21,6 +21,12 @@ const NOW = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 100
 
 const LIST = "CONVERT(FROM_BASE64(?) USING utf8mb4), '$[*]'";
 
+/** Whether a row shows the given attempt as finished. A strict run that it misses costs one more round trip. */
+const showsFinished = (row: string) => `(${row}.retain_until > ${NOW}
+    AND IF(given.attempt = 0, ${row}.automatic_finished, ${row}.redelivery_finished >= given.attempt))`;
+
+const IS_NEW_RUN = "run.id IS NULL AND recorded.id IS NULL";
+
 function tableOf(options: MysqlSchemaOptions): string {
   const { database } = options;
   const table = `${tablePrefixOf(options)}claims_v1`;
@@ -76,20 +82,26 @@ export function mysqlStatements(options: MysqlSchemaOptions) {
     owner = new_owner,
     lease_until = new_lease_until`,
 
-    // Takes the leases of claims that nothing is known of. Above READ COMMITTED its joins would lock gaps.
-    claimUnknown: `INSERT INTO ${table} (id, version, owner, lease_until)
-  SELECT given.id, given.version, given.owner, ${NOW} + given.lease_ms
+    // For a delivery that has no row: takes both leases if its run is new, or finishes it if its run has finished.
+    // Above READ COMMITTED its joins would lock gaps.
+    claimUnknown: `INSERT INTO ${table} (id, version, owner, lease_until, automatic_finished, retain_until)
+  SELECT given.id, given.version,
+    IF(${IS_NEW_RUN}, given.owner, NULL), IF(${IS_NEW_RUN}, ${NOW} + given.lease_ms, 0),
+    NOT (${IS_NEW_RUN}), IF(${IS_NEW_RUN}, 0, ${NOW} + given.retain_ms)
   FROM JSON_TABLE(${LIST} COLUMNS (
     id ${TEXT} PATH '$.id',
     run_id ${TEXT} PATH '$.runId',
     delivery_id ${TEXT} PATH '$.deliveryId',
     version BIGINT PATH '$.version',
     owner ${TEXT} PATH '$.owner',
-    lease_ms BIGINT PATH '$.leaseMs')) AS given
+    attempt BIGINT PATH '$.attempt',
+    lease_ms BIGINT PATH '$.leaseMs',
+    retain_ms BIGINT PATH '$.retainMs')) AS given
   LEFT JOIN ${table} run FORCE INDEX (PRIMARY) ON run.id = given.run_id
   LEFT JOIN ${table} delivery FORCE INDEX (PRIMARY) ON delivery.id = given.delivery_id
   LEFT JOIN ${table} recorded FORCE INDEX (PRIMARY) ON recorded.id = CONCAT('commit:', given.run_id)
-  WHERE run.id IS NULL AND delivery.id IS NULL AND recorded.id IS NULL`,
+  WHERE delivery.id IS NULL AND (${IS_NEW_RUN}
+    OR given.id = given.delivery_id AND (${showsFinished("run")} OR ${showsFinished("recorded")}))`,
 
     // A finish needs no answer, so it needs no read. An expired row that is not yet swept counts as empty.
     finish: `INSERT INTO ${table} (id, version, automatic_finished, redelivery_finished, retain_until)
@@ -108,7 +120,7 @@ export function mysqlStatements(options: MysqlSchemaOptions) {
     lease_until = IF(owner <> finisher, lease_until, 0),
     retain_until = GREATEST(retain_until, ${NOW} + retain_ms)`,
 
-    // Goes before a write, which cannot itself be told not to wait.
+    // Sent before a write, so that a locked row fails at once. A write has no NOWAIT of its own.
     failIfLocked: (count: number) => `SELECT COUNT(*) FROM ${table} FORCE INDEX (PRIMARY)
   WHERE id IN (${Array(count).fill("FROM_BASE64(?)").join(", ")}) FOR UPDATE NOWAIT`,
 
@@ -126,7 +138,7 @@ export function mysqlStatements(options: MysqlSchemaOptions) {
     sign: `INSERT INTO ${table} (id, version, owner) VALUES (FROM_BASE64(?), 1, ?)
   ON DUPLICATE KEY UPDATE owner = ?`,
 
-    // A rollback takes the signature with it, so that this then matches no row.
+    // Records the run in a signed row. A rollback removes the signature, so after one this matches no row.
     fillIn: `UPDATE ${table}
   SET automatic_finished = ?, redelivery_finished = ?, retain_until = ?, owner = NULL
   WHERE id = FROM_BASE64(?) AND owner = ?`,

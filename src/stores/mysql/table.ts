@@ -7,18 +7,20 @@ import { isContention, isMissingTable } from "./errors.js";
 import { base64, firstVersion, listOf, parseHeldRun, parseRows, type Row, type Rows } from "./rows.js";
 import type { MysqlStatements } from "./sql.js";
 
-/** A lease to take only if neither its run nor its delivery has a row. */
-export interface NewLease extends Pick<Call, "id" | "deliveryId" | "owner" | "leaseMs"> {
+/** A row that a claim can insert without reading first: see `claimUnknown`. */
+export interface NewRow extends Pick<Call, "id" | "deliveryId" | "owner" | "leaseMs" | "retainMs"> {
   runId: string;
+  /** The run's redelivery attempt. */
+  attempt: number;
   version: number;
 }
 
-/** The stores' table. A write that meets another writer changes nothing, and throws what `isContention` knows. */
+/** The stores' table. A write that meets another writer changes nothing, and throws an `isContention` error. */
 export interface Table {
   /** Whether the stores have connections of their own, which no handler or ambient context can reach. */
   hasOwnConnections: boolean;
-  /** Reads rows. On the stores' own connections it first takes those of `leases` that it can. */
-  read(ids: string[], leases?: NewLease[]): Promise<Rows>;
+  /** Reads rows. On the stores' own connections it first inserts those of `newRows` that it can. */
+  read(ids: string[], newRows?: NewRow[]): Promise<Rows>;
   /** Writes all of these rows, if each is absent or still at the version before. */
   swap(rows: (Row & { id: string })[]): Promise<void>;
   /** Applies finishes, none of them a pair. */
@@ -54,8 +56,8 @@ export function tableOn(session: Session, sql: MysqlStatements, options: SqlStor
 
   return {
     hasOwnConnections: session.runBoth !== undefined,
-    async read(ids, leases = []) {
-      const claim = leases.length > 0 ? { text: sql.claimUnknown, values: [listOf(leases)] } : undefined;
+    async read(ids, newRows = []) {
+      const claim = newRows.length > 0 ? { text: sql.claimUnknown, values: [listOf(newRows)] } : undefined;
       const rows = parseRows(session.name, ids, await run(readStatement(sql, ids), claim));
       if (!rows.autocommit) throw joinedTransaction();
       return rows;

@@ -1,5 +1,5 @@
-// Records a run in a user's transaction. No MySQL statement can ask whether it is inside one. So the run's
-// commit row is first signed, which records nothing, and filled in once the signing is known to have been inside.
+// Records a run in a user's transaction, in three steps, because no MySQL write can test that it is inside one:
+// sign the run's commit row, which records nothing; check that a transaction was open for that; fill the row in.
 import type { Call } from "../../claims/backend.js";
 import { isFinished, unlessExpired, withFactsOf } from "../../claims/record.js";
 import { factsOfFinish } from "../../claims/rules.js";
@@ -81,7 +81,8 @@ export async function recordRun(stores: StoresInUse, transaction: Session, call:
   try {
     await transaction.run(fillIn);
   } catch (error) {
-    // An ORM refuses statements once its transaction has ended. The signature is left only if that committed.
+    // After a forgotten await, an ORM refuses this because its transaction has ended. Filling in from outside
+    // is safe: the signature is still there only if that transaction committed.
     stores.session.run(fillIn).catch(ignore);
     throw error;
   }

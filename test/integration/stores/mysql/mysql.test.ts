@@ -69,7 +69,7 @@ describe.each(Object.entries(MYSQL_SERVERS))("%s", (serverName, start) => {
   }
 
   it.each([
-    ["mysql2", { fresh: 2, retried: 2, replayed: 1 }],
+    ["mysql2", { fresh: 2, retried: 1, replayed: 1 }],
     ["a mysql2 wrapper", { fresh: 3, retried: 2, replayed: 1 }],
   ])("makes few round trips through %s", async (driver, expected) => {
     const { port, tripsOf } = await useWiretap(server.port);
@@ -84,6 +84,23 @@ describe.each(Object.entries(MYSQL_SERVERS))("%s", (serverName, start) => {
       replayed: await tripsOf(() => receive(request)),
     }).toEqual(expected);
     expect(runs).toEqual(["occ_warm", "occ_1"]);
+  });
+
+  it("answers a retry in one round trip after a transaction, and still runs a later redelivery", async () => {
+    const { port, tripsOf } = await useWiretap(server.port);
+    const { stores, commit, query, prefix } = await useStores({ port }, "mysql2");
+    await query(`CREATE TABLE ${prefix}effects (id text)`);
+    const { deliver } = receiverOn(stores, { handler: (delivery) => commit(delivery, "occ_1") });
+
+    for (const attempt of [undefined, redelivery(1), redelivery(2)]) {
+      expect(await deliver("occ_1", attempt)).toBe("handled");
+      // As if the worker had died after its commit: only the transaction's record is left.
+      await query(`DELETE FROM ${prefix}claims_v1 WHERE id = 'run:occ_1'`);
+      expect(await tripsOf(async () => expect(await deliver("occ_1", attempt)).toBe("duplicate_run"))).toBe(
+        1,
+      );
+    }
+    expect(await query(`SELECT id FROM ${prefix}effects`)).toHaveLength(3);
   });
 
   it("lets the calls of one turn share a round trip", async () => {
