@@ -1,5 +1,6 @@
 // What the six adapters share: each ORM has its own placeholders, results and errors.
 import { checkOption } from "../../support/options.js";
+import { ignore } from "../../support/time.js";
 import { describeType, fieldOf, isObject, messageOf } from "../../support/values.js";
 import type { OrmClient, SqlDialect } from "../shared/orm-client.js";
 import { unexpectedReply } from "../shared/replies.js";
@@ -28,7 +29,7 @@ export function splitAtPlaceholders({ dialect, text, values }: Statement): {
   return { pieces: text.split(/\$\d+/), values: positions.map((position) => values[position - 1] as string) };
 }
 
-/** The first of the two things that mysql2 and Sequelize give. The second only describes it. */
+/** The result in a `[result, metadata]` reply, as mysql2 and Sequelize give. */
 export const firstOf = (result: unknown): unknown =>
   Array.isArray(result) && result.length === 2 ? result[0] : undefined;
 
@@ -55,12 +56,28 @@ function databaseError(dialect: SqlDialect, error: unknown): unknown {
   const inner = innermost(error);
   const isPrisma = fieldOf(error, "clientVersion") !== undefined;
   if (!isPrisma) return inner;
-  // Prisma keeps only the code and the text: under these names from version 7, and the plain ones before.
+  // Prisma keeps only the code and the text: as `originalCode` and `originalMessage` since version 7.
   const code = fieldOf(inner, "originalCode") ?? fieldOf(inner, "code");
   if (inner === error || typeof code !== "string") return error;
   const message = messageOf(fieldOf(inner, "originalMessage") ?? inner);
   const codes = dialect === "mysql" ? { errno: Number(code) } : { code };
   return Object.assign(new Error(message, { cause: error }), codes);
+}
+
+/**
+ * Gives a statement's result, and makes `commit` wait for it if `source` is a transaction. After a forgotten await,
+ * Knex and Sequelize would otherwise send COMMIT first, and the effects would commit without the run's record.
+ */
+export function aheadOfCommit<Result>(source: object, statement: PromiseLike<Result>): Promise<Result> {
+  const result = Promise.resolve(statement);
+  const commit = fieldOf(source, "commit");
+  if (typeof commit === "function") {
+    Reflect.set(source, "commit", async (...values: unknown[]) => {
+      await result.catch(ignore);
+      return commit.apply(source, values);
+    });
+  }
+  return result;
 }
 
 /** Makes an `OrmClient`. `send` gives the driver's result, and `source` is the ORM's own object. */

@@ -2,7 +2,7 @@
 import { checkOption } from "../../support/options.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 import type { OrmClient } from "../shared/orm-client.js";
-import { checkArgument, firstOf, ormClient, splitAtPlaceholders } from "./client.js";
+import { aheadOfCommit, checkArgument, firstOf, ormClient, splitAtPlaceholders } from "./client.js";
 
 export type { OrmClient } from "../shared/orm-client.js";
 
@@ -103,7 +103,8 @@ export function fromKnex(knex: KnexLike): OrmClient {
   return ormClient("Knex", knex, async (statement) => {
     const { pieces, values } = splitAtPlaceholders(statement);
     // Knex takes every question mark for a placeholder, unless it is escaped.
-    const result = await knex.raw(pieces.map((piece) => piece.replaceAll("?", "\\?")).join("?"), values);
+    const text = pieces.map((piece) => piece.replaceAll("?", "\\?")).join("?");
+    const result = await aheadOfCommit(knex, knex.raw(text, values));
     return statement.dialect === "mysql" ? firstOf(result) : result;
   });
 }
@@ -161,7 +162,7 @@ export function fromSequelize(source: SequelizeTransactionLike | SequelizeLike):
     // With `bind`, even an empty one, Sequelize would read the schema's dollar quotes as placeholders.
     const bind = values.length ? values : undefined;
     const options = { bind, transaction, type: "RAW", raw: true, plain: false, nest: false, useMaster: true };
-    const rows = firstOf(await sequelize.query(numbered, options as never));
+    const rows = firstOf(await aheadOfCommit(source, sequelize.query(numbered, options as never)));
     // For an INSERT on MySQL, Sequelize gives the new id in place of rows.
     return typeof rows === "number" ? [] : rows;
   });

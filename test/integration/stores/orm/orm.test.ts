@@ -194,19 +194,36 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
         await expectRetryToRun(id);
       });
 
-      it("does not repeat an effect that committed while the await was forgotten", async ({ skip }) => {
-        skip(name === "Prisma" && database.provider === "mysql", "Prisma cannot set a savepoint on MySQL");
-        const id = newId();
+      describe.each(["before", "after"])("when it is called %s the effect, with no await", (order) => {
+        let forgotten = null;
         const handler = (delivery) =>
           orm.transaction(async (tx) => {
-            stores.finishInTransaction(orm.adapt(tx), delivery);
-            await addEffect(tx, id);
+            if (order === "after") await addEffect(tx, delivery.occurrenceId);
+            forgotten = stores.finishInTransaction(orm.adapt(tx), delivery);
+            if (order === "before") await addEffect(tx, delivery.occurrenceId);
           });
-        const { deliver } = receiverOn(stores, { handler });
-        await deliver(id);
-        await until("the record", async () => (await stores.inspect(id)).state === "finished", 5000);
-        expect(await deliver(id)).toBe("duplicate_run");
-        expect(await effectsOf(id)).toBe(1);
+        const isRecorded = async (id) => (await stores.inspect(id)).state === "finished";
+
+        // Prisma commits ahead of statements that are waiting to be sent, and has no way to hold that back.
+        if (name === "Prisma" && (order === "after" || database.provider === "mysql")) {
+          it("may commit the effect alone, but then never answers 200", async () => {
+            const id = newId();
+            const code = await receiverOn(stores, { handler }).deliver(id);
+            await forgotten.catch(codeOf);
+            expect(await effectsOf(id)).toBe(1);
+            expect(code === "handler_failed" || (await isRecorded(id))).toBe(true);
+          });
+          return;
+        }
+
+        it("does not repeat the effect", async () => {
+          const id = newId();
+          const { deliver } = receiverOn(stores, { handler });
+          await deliver(id);
+          await until("the record", () => isRecorded(id), 5000);
+          expect(await deliver(id)).toBe("duplicate_run");
+          expect(await effectsOf(id)).toBe(1);
+        });
       });
 
       it("does not deadlock when transactions fill the pool", async () => {
