@@ -1,8 +1,7 @@
 import { type Answer, type Call, deliveryCallOf, type Operation, type Reply } from "../../claims/backend.js";
-import { unexpectedReply } from "../shared/replies.js";
+import { parseJson, unexpectedReply } from "../shared/replies.js";
 import { type Driver, queryText } from "./client.js";
 import { hasSqlState, joinedTransaction } from "./errors.js";
-import { parseJson } from "./read.js";
 import { textArray } from "./statements.js";
 import type { Place } from "./tables.js";
 

@@ -40,7 +40,7 @@ export function postgresBackend(connection: Connection, tables: Tables): Require
 
   async function apply(call: Call): Promise<Reply> {
     let attempt = await sendFirst(call);
-    // A locked row stops its whole batch. Alone it delays no other call, and no connection waits for it.
+    // One locked row fails its whole batch, so each call is tried again alone. The pauses hold no connection.
     for (let tries = 0; attempt === "locked"; tries++) {
       const pauseMs = LOCKED_PAUSES_MS[tries];
       if (pauseMs === undefined) {

@@ -1,10 +1,16 @@
 import type { Apply } from "../../claims/backend.js";
 import { checkOption } from "../../support/options.js";
-import { nodeModules } from "../../support/runtime.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
-import { isDriversOwn } from "../shared/driver.js";
+import { isDriversOwn, isProxy } from "../shared/driver.js";
 import { isOrmClient } from "../shared/orm-client.js";
-import { type Driver, driverOf, isNeonHttp, type PostgresClient, type Query } from "./client.js";
+import {
+  type Driver,
+  driverOf,
+  isNeonHttp,
+  type PostgresClient,
+  type Query,
+  type QueryClient,
+} from "./client.js";
 import { joinedTransaction } from "./errors.js";
 import { oneAtATime } from "./one-at-a-time.js";
 import { isPgPool, pgPoolQuery } from "./pg-pool.js";
@@ -18,7 +24,7 @@ export interface Connection extends Driver {
   watch?(apply: Apply): Apply;
 }
 
-interface PgClient {
+interface PgClient extends QueryClient {
   /** "T" in a transaction, and "E" in a failed one. */
   getTransactionStatus(): string | null;
 }
@@ -57,14 +63,14 @@ function pgliteQuery(client: Pglite, query: Query): Query {
 
 /** Adapts the stores' client, or refuses it by name. */
 export function connectionOf(client: PostgresClient): Connection {
-  // The pool behind an ORM serves better than the ORM: the stores can get past its other users.
-  const pool = isOrmClient(client) ? client.driver : undefined;
-  if (isPgPool(pool) || isSqlPool(pool)) return connectionOf(pool);
+  // Through an ORM, the stores could neither get past a full pool nor see an open transaction on a lone client.
+  const driver = isOrmClient(client) ? client.driver : undefined;
+  if (isPgPool(driver) || isSqlPool(driver) || isPgClient(driver)) return connectionOf(driver);
 
   const { name, query } = driverOf(client, "client");
 
-  // Neon, postgres.js and Bun give functions, which have no class to look at.
-  const isDirect = !nodeModules().getBuiltinModule?.("node:util").types.isProxy(client);
+  // These three clients are functions, with no class for `isDriversOwn` to check.
+  const isDirect = !isProxy(client);
   if (isNeonHttp(client)) return { name, query, sharesRoundTrips: isDirect };
   if (isSqlPool(client)) return { name, sharesRoundTrips: isDirect, ...sqlPoolConnection(client) };
 

@@ -2,7 +2,7 @@ import type { HeldRun, Snapshot } from "../../claims/backend.js";
 import { type ClaimRecord, unlessExpired, withFactsOf } from "../../claims/record.js";
 import { CallbackError } from "../../support/errors.js";
 import { fieldOf } from "../../support/values.js";
-import { unexpectedReply } from "../shared/replies.js";
+import { parseJson, unexpectedReply } from "../shared/replies.js";
 import { type Driver, queryText } from "./client.js";
 import { joinedTransaction } from "./errors.js";
 import { textArray } from "./statements.js";
@@ -14,15 +14,6 @@ interface Row extends Omit<ClaimRecord, "owner"> {
   /** Whether a user's transaction wrote it. */
   committed: boolean;
   owner: string | null;
-}
-
-/** The value of JSON text, or `undefined` if it is not JSON. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 const hasTypes = (value: unknown, types: Record<string, string>): boolean =>

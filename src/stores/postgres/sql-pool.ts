@@ -35,6 +35,10 @@ interface OwnConnection {
 // A day. A lease may be longer than a timer can wait.
 const MAX_HOLD_MS = 86_400_000;
 
+// A run that was forgotten while its lease lapsed is held again by its next call. That may be a hand-off's last
+// renewal, which can ask for days.
+const MAX_HOLD_AGAIN_MS = 300_000;
+
 // Registered, so that all stores on a pool take the same connection, from either copy of the package.
 const OWN_CONNECTION = Symbol.for("greatwait.postgres.connection.v1");
 
@@ -58,7 +62,7 @@ const isPostgresJs3 = (sql: SqlPool) => sql.options?.shared?.typeArrayMap !== un
  * connection apart for LISTEN, which reconnects by itself and ends with the pool.
  */
 function listenerConnection(sql: SqlPool): OwnConnection {
-  // This makes that pool, then rejects the name before anything is sent.
+  // `listen` creates its pool, and then throws on this invalid channel name before it sends anything.
   sql.listen(Object.create(null)).catch(ignore);
   const listener = sql.listen.sql;
   if (!listener) return unwatched(queryOf(sql));
@@ -128,7 +132,7 @@ function reservedConnection(sql: SqlPool): OwnConnection {
     try {
       return await query(text, values);
     } catch (error) {
-      // Only a connection that has dropped is given up: the next would have to be waited for.
+      // Keep the connection unless it has dropped, since reserving another means waiting behind handlers.
       await query("SELECT 1", []).catch(giveBack);
       throw error;
     } finally {
@@ -155,8 +159,8 @@ function reservedConnection(sql: SqlPool): OwnConnection {
     async watch(apply, call) {
       if (!call.id.startsWith("run:") || call.owner === DOUBT_OWNER) return apply(call);
       const run = `${call.id} ${call.owner}`;
-      const leaseMs = call.operation === "claim" ? call.leaseMs : held.get(run)?.leaseMs;
-      if (leaseMs !== undefined) hold(run, leaseMs);
+      const longestMs = call.operation === "claim" ? call.leaseMs : MAX_HOLD_AGAIN_MS;
+      hold(run, held.get(run)?.leaseMs ?? Math.min(call.leaseMs, longestMs));
       const reply = await apply(call);
       if (reply.answer !== "claimed" && reply.answer !== "renewed") forget(run);
       return reply;

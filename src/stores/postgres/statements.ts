@@ -11,8 +11,8 @@ export const textArray = (texts: string[]): string =>
 
 /**
  * Finds the tables, and never fails for want of them. Gives `missing`, or three words: `schema` or `path`;
- * `v2`, or `v1` if the current function is not there; and `exposed` or `private`. A function
- * runs with its caller's rights, so one that is open counts as exposed only where this role can close it.
+ * `v2`, or `v1` if the current function is not there; and `exposed` or `private`. A function that anyone may call
+ * is harmless, as it runs with its caller's rights. So it counts as exposed only if this role can revoke that.
  */
 export const locateStatement = ({ schema, claims, commits, apply, applyV1 }: Names): string => `
   SELECT coalesce((

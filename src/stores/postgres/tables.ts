@@ -120,7 +120,7 @@ export function tablesOn(driver: Driver, names: Names, createTables: boolean): T
     );
   }
 
-  /** Callers share no search: on Workers one request may not wait for another's I/O. */
+  /** Each caller searches for the tables itself: on Workers one request may not wait for another's I/O. */
   async function useOrSearch<T, Found>(use: (place: Place) => Promise<T>, search: () => Promise<Found>) {
     try {
       if (known) return await use(known);

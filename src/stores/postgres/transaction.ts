@@ -55,7 +55,7 @@ export async function recordRun(stores: StoresInUse, transaction: PostgresClient
   // Both are sent at once, so that they are ahead of the COMMIT even if the caller forgets to await.
   const known = stores.tables.place;
   let [, reply] = await Promise.all([marked, known ? commit(known) : "outside"]);
-  // The tables have yet to be found, or the client may have sent the two out of order.
+  // Not final: the commit was not sent if the tables were unknown, and a client may reorder the two.
   if (reply === "outside") {
     const place = known ?? (await locate(driver, stores.names));
     if (!place) throw tablesMissing(stores.names);

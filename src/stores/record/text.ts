@@ -1,6 +1,7 @@
 // A record as the text that a user's database holds.
 import type { ClaimRecord } from "../../claims/record.js";
 import { CallbackError } from "../../support/errors.js";
+import { parseJson } from "../shared/replies.js";
 import { recordFrom } from "../shared/stored-record.js";
 
 /** The key of a record. */
@@ -10,14 +11,6 @@ export const keyOf = (id: string): string => `greatwait:v1:${id}`;
 export function textOf(record: ClaimRecord): string {
   const { automaticFinished, redeliveryFinished, retainUntil, owner, leaseUntil } = record;
   return JSON.stringify({ automaticFinished, redeliveryFinished, retainUntil, owner, leaseUntil });
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 /** The reverse of `textOf`. Any other spelling is refused, since no swap could ever match it. */

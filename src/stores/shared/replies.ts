@@ -7,3 +7,12 @@ export const unexpectedReply = (clientName: string, reply: unknown): CallbackErr
     "store_unavailable",
     `${clientName} gave an unexpected reply (${describeType(reply)}). Check the client's version and options.`,
   );
+
+/** The value of JSON text, or `undefined` if it is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

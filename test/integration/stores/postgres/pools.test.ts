@@ -61,6 +61,19 @@ describe.each([
     expect(await stores.occurrences.claim(claimOn("occ_a"))).toBe("finished");
   });
 
+  it("still renews past them after a lease has lapsed and been renewed", async () => {
+    const pool = await open(max);
+    const stores = createPostgresCallbackStores({ client: pool.client, tablePrefix: freshName() });
+    const claim = claimOn("occ_a");
+    await stores.occurrences.claim({ ...claim, leaseMs: 50 });
+    await sleep(150);
+    expect(await stores.occurrences.renew(claim)).toBe(true);
+
+    const empty = fill(pool);
+    expect(await Promise.race([stores.occurrences.renew(claim), sleep(5000, "waiting")])).toBe(true);
+    await empty();
+  });
+
   it("runs a burst once each, though its queue for connections outlasts the lease", async () => {
     const { client, begin } = await open(max);
     const tablePrefix = freshName();
@@ -117,6 +130,22 @@ it("gets past handlers in the pool behind Drizzle", async () => {
   const empty = fill(pool);
   expect(await occurrences.claim(claimOn("a"))).toBe("claimed");
   await empty();
+});
+
+it("does not finish inside a transaction of Drizzle on one pg Client, which could roll that back", async () => {
+  const connection = new pg.Client(addressOf(server));
+  await connection.connect();
+  onTestFinished(() => connection.end());
+  const db = drizzle(connection);
+  const stores = createPostgresCallbackStores({ client: fromDrizzle(db, sql), tablePrefix: freshName() });
+  const claim = claimOn("occ_a");
+  await stores.occurrences.claim(claim);
+
+  await db.transaction(async () => {
+    await expect(stores.occurrences.finish(claim)).rejects.toMatchObject({ code: "shared_connection" });
+  });
+  await stores.occurrences.finish(claim);
+  expect(await stores.occurrences.claim(claimOn("occ_a"))).toBe("finished");
 });
 
 describe("postgres.js 4", () => {
