@@ -1,6 +1,5 @@
 // A strict run that was handed off may finish without the stores hearing of it. So the hand-off leaves a mark:
 // a second, long claim that only settling releases. While it stands, no redelivery runs.
-import { ignore } from "../support/time.js";
 import { Claims } from "./held-claims.js";
 import { DOUBT_OWNER, doubtId } from "./ids.js";
 import { writeUntilStored } from "./write-until-stored.js";
@@ -21,13 +20,19 @@ export function doubtMarkOf({ access, call, inBackground }: Claims): Claims {
 }
 
 /** Whether the run is in doubt. Any store can tell, by renewing the mark. Rejects if the store fails. */
-export const isInDoubt = (claims: Claims): Promise<boolean> => doubtMarkOf(claims).renew(1);
+export async function isInDoubt(claims: Claims): Promise<boolean> {
+  const mark = doubtMarkOf(claims);
+  return mark.access.unrecorded.covers(mark.call) || (await mark.renew(1));
+}
 
 /** Marks the run as in doubt, and gives whether it surely was not before. Never rejects or gives up. */
 export async function markInDoubt(claims: Claims): Promise<boolean> {
-  const wasInDoubt = await isInDoubt(claims).catch(() => true);
   const { access, call, inBackground } = doubtMarkOf(claims);
-  await writeUntilStored(access, call, inBackground, ignore);
+  const asking = isInDoubt(claims).catch(() => true);
+  // Until the store has the mark, this process answers for it, as it does for a finish.
+  access.unrecorded.add(call);
+  const wasInDoubt = await asking;
+  await writeUntilStored(access, call, inBackground, () => access.unrecorded.remove(call));
   return !wasInDoubt;
 }
 

@@ -39,7 +39,7 @@ export class Unrecorded {
     return this.#leases.get(claim.id)?.hasLapsedMidWork ?? false;
   }
 
-  /** Notes a finish that is on its way to the store. */
+  /** Notes a finish, or a mark of doubt, that is on its way to the store. */
   add(finish: Call): void {
     const finishes = this.#finishes.get(finish.id);
     if (finishes) finishes.push(finish);

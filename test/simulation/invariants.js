@@ -191,8 +191,8 @@ export class Invariants {
     return this.#grants.some(({ id, at }) => {
       if (id !== `run:${run.occurrenceId}` || at < startedAt || at > later.startedAt) return false;
       if (process.diedAt <= at || this.#wasOverdue(holder, at)) return true;
-      // A process knows its own work without the store, but learns of doubt only from the mark in the store.
-      const knowsBetter = holder.hasLease && later.process === process;
+      // A process knows its own work and its own hand-offs without the store.
+      const knowsBetter = later.process === process;
       return !knowsBetter && wasOutOfTouch(process, at, this.#world.setup.leaseMs);
     });
   }

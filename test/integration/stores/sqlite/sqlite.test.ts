@@ -50,21 +50,21 @@ it("cannot commit a second effect after run_already_finished is swallowed", asyn
     }
     client.exec("COMMIT");
   }
-  let secondCommit;
+  const errors = [];
   const { deliver } = receiverOn(stores, {
     handler(delivery) {
       charge(delivery);
       try {
         charge(delivery);
       } catch (error) {
-        secondCommit = error;
+        errors.push(error);
         client.exec("ROLLBACK");
       }
     },
   });
 
   expect(await deliver("occ_a")).toBe("handled");
-  expect(secondCommit.message).toContain("FOREIGN KEY");
+  expect(errors).toMatchObject([{ message: expect.stringContaining("FOREIGN KEY") }]);
   expect(client.prepare(`SELECT * FROM ${prefix}effects`).all()).toHaveLength(1);
   expect(await deliver("occ_b")).toBe("handled");
 });
