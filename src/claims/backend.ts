@@ -24,7 +24,7 @@ export type RecordKind = "run" | "delivery";
 export interface Call extends RunClaim {
   operation: Operation;
   /** Makes the call a pair: it applies to this delivery's record too. A renewal is never a pair. */
-  deliveryId?: string | undefined;
+  deliveryRecordId?: string | undefined;
 }
 
 /** A claim is `claimed`, `busy` or `finished`; a renewal `renewed` or `refused`; the others are `done`. */
@@ -57,21 +57,21 @@ export function callFor(operation: Operation, kind: RecordKind, claim: Claim & P
     retainMs: wholeDuration(claim.retainMs),
     redeliveryAttempt: claim.redeliveryAttempt ?? 0,
     strictOnceOnly: claim.strictOnceOnly ?? false,
-    deliveryId: undefined,
+    deliveryRecordId: undefined,
   };
 }
 
 /** What a pair does to its delivery's record, which is held and kept for as long as a replay is fresh. */
-export function deliveryCallOf(pair: Call, deliveryId: string, operation = pair.operation): Call {
+export function deliveryCallOf(pair: Call, deliveryRecordId: string, operation = pair.operation): Call {
   return {
     operation,
-    id: deliveryId,
+    id: deliveryRecordId,
     owner: pair.owner,
     leaseMs: REPLAY_WINDOW_MS,
     retainMs: REPLAY_WINDOW_MS,
     redeliveryAttempt: 0,
     strictOnceOnly: false,
-    deliveryId: undefined,
+    deliveryRecordId: undefined,
   };
 }
 

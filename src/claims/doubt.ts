@@ -14,7 +14,7 @@ export function doubtMarkOf({ access, call, inBackground }: Claims): Claims {
     owner: DOUBT_OWNER,
     leaseMs: Math.min(call.retainMs, CENTURY_MS),
     redeliveryAttempt: 0,
-    deliveryId: undefined,
+    deliveryRecordId: undefined,
   };
   return new Claims(access, mark, inBackground);
 }

@@ -9,7 +9,7 @@ import { type InBackground, writeUntilStored } from "./write-until-stored.js";
 /** The claim on a run and, if its id is given, on the delivery too. */
 export function runClaimCall(claim: RunClaim, deliveryClaimId?: string): Call {
   const call = callFor("claim", "run", claim);
-  if (deliveryClaimId !== undefined) call.deliveryId = `delivery:${deliveryClaimId}`;
+  if (deliveryClaimId !== undefined) call.deliveryRecordId = `delivery:${deliveryClaimId}`;
   return call;
 }
 
@@ -68,13 +68,16 @@ export class Claims {
 
   /** Claims the run again after its lease has ended, and gives whether it was free. Rejects if the store fails. */
   async retake(): Promise<boolean> {
-    const { answer } = await this.access.send({ ...this.call, deliveryId: undefined }, { background: true });
+    const { answer } = await this.access.send(
+      { ...this.call, deliveryRecordId: undefined },
+      { background: true },
+    );
     return answer === "claimed";
   }
 
   /** Extends the run's lease, and gives whether it is still this owner's. Rejects if the store fails. */
   async renew(leaseMs: number, options?: WaitOptions): Promise<boolean> {
-    const call = { ...this.#callTo("renew"), leaseMs: Math.ceil(leaseMs), deliveryId: undefined };
+    const call = { ...this.#callTo("renew"), leaseMs: Math.ceil(leaseMs), deliveryRecordId: undefined };
     const { answer } = await this.access.send(call, options);
     return answer === "renewed";
   }

@@ -11,10 +11,10 @@ export async function applyInOrder(
   pair: Call,
   onFault: (operation: "finish" | "release", error: unknown) => void = ignore,
 ): Promise<Reply> {
-  const { deliveryId } = pair;
-  if (deliveryId === undefined) return apply(pair);
-  const runCall = { ...pair, deliveryId: undefined };
-  const deliveryCall = deliveryCallOf(pair, deliveryId);
+  const { deliveryRecordId } = pair;
+  if (deliveryRecordId === undefined) return apply(pair);
+  const runCall = { ...pair, deliveryRecordId: undefined };
+  const deliveryCall = deliveryCallOf(pair, deliveryRecordId);
 
   if (pair.operation !== "claim") {
     // Both are sent whatever becomes of the other, and together so that they can share a round trip.

@@ -67,10 +67,10 @@ export interface Pair {
 export function applyPairRule(
   stored: Pair,
   call: Call,
-  deliveryId: string,
+  deliveryRecordId: string,
   now: number,
 ): { reply: Reply; next: Pair } {
-  const delivery = applyRule(stored.delivery, deliveryCallOf(call, deliveryId), now);
+  const delivery = applyRule(stored.delivery, deliveryCallOf(call, deliveryRecordId), now);
   const { answer } = delivery.reply;
   if (answer === "busy" || answer === "finished")
     return { reply: { answer, byDelivery: true }, next: stored };
@@ -78,7 +78,7 @@ export function applyPairRule(
   const run = applyRule(stored.run, call, now);
   const followUp = deliveryFollowUp(run.reply);
   const settled = followUp
-    ? applyRule(delivery.next, deliveryCallOf(call, deliveryId, followUp), now)
+    ? applyRule(delivery.next, deliveryCallOf(call, deliveryRecordId, followUp), now)
     : delivery;
   return { reply: run.reply, next: { delivery: settled.next, run: run.next } };
 }

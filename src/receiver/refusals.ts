@@ -34,7 +34,7 @@ async function doubtRefusal(claims: Claims): Promise<Outcome | undefined> {
     return { code: "run_in_doubt", message };
   }
   // The mark may be gone because the run was settled as finished after our claim, so ask again.
-  const reply = await claims.access.send({ ...claims.call, deliveryId: undefined });
+  const reply = await claims.access.send({ ...claims.call, deliveryRecordId: undefined });
   return reply.answer === "finished" ? refusalOf(reply, claims) : undefined;
 }
 

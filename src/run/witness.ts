@@ -46,7 +46,7 @@ export async function resultByWitness(witness: Witness, ended: Outcome, timeoutM
   if (!committed) {
     return {
       code: "handler_failed",
-      message: "The transaction given to finishInTransaction did not commit.",
+      message: "The transaction did not commit, or finishInTransaction was not awaited.",
     };
   }
   if (hasCode(ended.error, "run_already_finished")) {

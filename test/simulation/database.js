@@ -76,7 +76,7 @@ export class Database {
   }
 
   #apply(call) {
-    const reply = call.deliveryId ? this.#applyPair(call) : this.#applyOne(call);
+    const reply = call.deliveryRecordId ? this.#applyPair(call) : this.#applyOne(call);
     if (reply.answer === "claimed") this.#world.invariants.claimGranted(call);
     return reply;
   }
@@ -88,9 +88,9 @@ export class Database {
   }
 
   #applyPair(call) {
-    const stored = { run: this.#get(call.id), delivery: this.#get(call.deliveryId) };
-    const { reply, next } = this.#rules.applyPairRule(stored, call, call.deliveryId, this.#world.now);
-    this.#records.set(call.id, next.run).set(call.deliveryId, next.delivery);
+    const stored = { run: this.#get(call.id), delivery: this.#get(call.deliveryRecordId) };
+    const { reply, next } = this.#rules.applyPairRule(stored, call, call.deliveryRecordId, this.#world.now);
+    this.#records.set(call.id, next.run).set(call.deliveryRecordId, next.delivery);
     return reply;
   }
 
@@ -116,7 +116,8 @@ export class Database {
   #send(process, call, execute) {
     const world = this.#world;
     const { random, outside } = world;
-    const describe = () => `${call.operation} ${call.id} ${call.deliveryId ?? ""} [${call.owner ?? ""}]`;
+    const describe = () =>
+      `${call.operation} ${call.id} ${call.deliveryRecordId ?? ""} [${call.owner ?? ""}]`;
     const { fault, lateMs } = this.#faultFor(process);
     if (fault) {
       world.trace?.(process, `${describe()}: ${fault}`);

@@ -77,10 +77,13 @@ export class Invariants {
     };
   }
 
-  storeCalled(process, { operation, owner, id, deliveryId = id }) {
+  storeCalled(process, { operation, owner, id, deliveryRecordId = id }) {
     if (!this.#claimedAt.has(owner)) this.#claimedAt.set(owner, process.now);
-    if (operation !== "claim" || !deliveryId.startsWith("delivery:")) return;
-    this.check(process.genuine.has(deliveryId.slice("delivery:".length)), "nothing forged reaches a store");
+    if (operation !== "claim" || !deliveryRecordId.startsWith("delivery:")) return;
+    this.check(
+      process.genuine.has(deliveryRecordId.slice("delivery:".length)),
+      "nothing forged reaches a store",
+    );
   }
 
   claimGranted({ id }) {

@@ -64,10 +64,10 @@ export function d1Backend(database: D1Binding, options: SqlStoreOptions): Requir
   function planClaim(call: Call): Plan {
     const deleteExpired = bind(rules.deleteExpired, call);
     const run = claimOne(call);
-    if (call.deliveryId === undefined)
+    if (call.deliveryRecordId === undefined)
       return { statements: [deleteExpired, ...run.statements], reply: run.reply };
 
-    const delivery = claimOne(deliveryCallOf(call, call.deliveryId));
+    const delivery = claimOne(deliveryCallOf(call, call.deliveryRecordId));
     return {
       statements: [
         deleteExpired,
@@ -94,8 +94,8 @@ export function d1Backend(database: D1Binding, options: SqlStoreOptions): Requir
   function planFinish(call: Call): Plan {
     const finish = bind(rules.finish, call);
     const statements = [bind(rules.deleteExpired, call), finish];
-    if (call.deliveryId !== undefined)
-      statements.push(bind(rules.finish, deliveryCallOf(call, call.deliveryId)));
+    if (call.deliveryRecordId !== undefined)
+      statements.push(bind(rules.finish, deliveryCallOf(call, call.deliveryRecordId)));
     return {
       statements,
       reply(rowsOf) {

@@ -30,14 +30,14 @@ const IS_FINISHED = `CASE
 export const rulesFor = (table: string) => ({
   /** Goes before a claim or a finish, which can then take any row as live. */
   deleteExpired: rule(`
-    DELETE FROM ${table} WHERE id IN ($id, $deliveryId) AND max(lease_until, retain_until) <= ${NOW}`),
+    DELETE FROM ${table} WHERE id IN ($id, $deliveryRecordId) AND max(lease_until, retain_until) <= ${NOW}`),
 
   /** A pair's run is claimed only if its delivery just was. */
   claim: rule(`
     INSERT INTO ${table} (id, owner, lease_until)
     SELECT $id, $owner, ${NOW} + $leaseMs
-    WHERE $deliveryId IS NULL
-      OR EXISTS (SELECT 1 FROM ${table} WHERE id = $deliveryId AND owner = $owner AND NOT automatic_finished)
+    WHERE $deliveryRecordId IS NULL
+      OR EXISTS (SELECT 1 FROM ${table} WHERE id = $deliveryRecordId AND owner = $owner AND NOT automatic_finished)
     ON CONFLICT (id) DO UPDATE SET owner = $owner, lease_until = max(lease_until, excluded.lease_until)
     WHERE (lease_until <= ${NOW} OR owner = $owner) AND NOT ${IS_FINISHED}
     RETURNING id`),
@@ -45,12 +45,12 @@ export const rulesFor = (table: string) => ({
   finishDeliveryOfFinishedRun: rule(`
     UPDATE ${table} SET owner = NULL, lease_until = 0, automatic_finished = 1,
       retain_until = max(retain_until, ${NOW} + ${REPLAY_WINDOW_MS})
-    WHERE id = $deliveryId AND owner = $owner AND NOT automatic_finished
+    WHERE id = $deliveryRecordId AND owner = $owner AND NOT automatic_finished
       AND EXISTS (SELECT 1 FROM ${table} WHERE id = $id AND ${IS_FINISHED})`),
 
   releaseDeliveryOfBusyRun: rule(`
     UPDATE ${table} SET owner = NULL, lease_until = 0
-    WHERE id = $deliveryId AND owner = $owner AND NOT automatic_finished
+    WHERE id = $deliveryRecordId AND owner = $owner AND NOT automatic_finished
       AND NOT EXISTS (SELECT 1 FROM ${table} WHERE id = $id AND owner = $owner)`),
 
   renew: rule(`
@@ -70,5 +70,5 @@ export const rulesFor = (table: string) => ({
     RETURNING id`),
 
   release: rule(`
-    UPDATE ${table} SET owner = NULL, lease_until = 0 WHERE id IN ($id, $deliveryId) AND owner = $owner`),
+    UPDATE ${table} SET owner = NULL, lease_until = 0 WHERE id IN ($id, $deliveryRecordId) AND owner = $owner`),
 });

@@ -38,21 +38,23 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
     return reply;
   }
 
-  function applyPair(call: Call, deliveryId: string, now: number): Reply {
-    const stored = { delivery: deliveries.get(deliveryId), run: runs.get(call.id) };
-    const { reply, next } = applyPairRule(stored, call, deliveryId, now);
+  function applyPair(call: Call, deliveryRecordId: string, now: number): Reply {
+    const stored = { delivery: deliveries.get(deliveryRecordId), run: runs.get(call.id) };
+    const { reply, next } = applyPairRule(stored, call, deliveryRecordId, now);
     if (call.operation === "claim") {
       if (next.delivery && !stored.delivery) deliveries.makeRoom(now);
       if (next.run && !stored.run) runs.makeRoom(now);
     }
-    if (next.delivery !== stored.delivery) deliveries.set(deliveryCallOf(call, deliveryId), next.delivery);
+    if (next.delivery !== stored.delivery)
+      deliveries.set(deliveryCallOf(call, deliveryRecordId), next.delivery);
     if (next.run !== stored.run) runs.set(call, next.run);
     return reply;
   }
 
   return {
     pairs: true,
-    apply: (call) => (call.deliveryId ? applyPair(call, call.deliveryId, clock()) : applyOne(call, clock())),
+    apply: (call) =>
+      call.deliveryRecordId ? applyPair(call, call.deliveryRecordId, clock()) : applyOne(call, clock()),
     read: (ids) => ({ now: clock(), records: ids.map((id) => tableOf(id).get(id)) }),
     heldRuns(limit) {
       const now = clock();

@@ -14,12 +14,12 @@ const MAX_CALLS = 64;
 
 /** Splits a pair into a call for its run and a call for its delivery. */
 const halvesOf = (call: Call): Call[] =>
-  call.deliveryId === undefined ? [call] : [call, deliveryCallOf(call, call.deliveryId)];
+  call.deliveryRecordId === undefined ? [call] : [call, deliveryCallOf(call, call.deliveryRecordId)];
 
 function newRowsOf(call: Call, version: number): NewRow[] {
-  const { id: runId, deliveryId, redeliveryAttempt: attempt } = call;
+  const { id: runId, deliveryRecordId, redeliveryAttempt: attempt } = call;
   return halvesOf(call).map(({ id, owner, leaseMs, retainMs }) => {
-    return { id, runId, deliveryId, attempt, version, owner, leaseMs, retainMs };
+    return { id, runId, deliveryRecordId, attempt, version, owner, leaseMs, retainMs };
   });
 }
 
@@ -37,16 +37,19 @@ function decide(call: Call, rows: Rows): Decision {
     return [{ ...(after ?? EMPTY_RECORD), id, version }];
   }
 
-  const { id, deliveryId } = call;
+  const { id, deliveryRecordId } = call;
   // Only a claim depends on what users' transactions have recorded.
   const run = call.operation === "claim" ? recordOf(rows, id) : rows.byId.get(id);
-  if (deliveryId === undefined) {
+  if (deliveryRecordId === undefined) {
     const { reply, next } = applyRule(run, call, rows.now);
     return { reply, changes: change(id, run, next) };
   }
-  const delivery = rows.byId.get(deliveryId);
-  const { reply, next } = applyPairRule({ delivery, run }, call, deliveryId, rows.now);
-  return { reply, changes: [...change(id, run, next.run), ...change(deliveryId, delivery, next.delivery)] };
+  const delivery = rows.byId.get(deliveryRecordId);
+  const { reply, next } = applyPairRule({ delivery, run }, call, deliveryRecordId, rows.now);
+  return {
+    reply,
+    changes: [...change(id, run, next.run), ...change(deliveryRecordId, delivery, next.delivery)],
+  };
 }
 
 /** Applies calls with distinct ids: either all finishes, or none. Rows that a claim inserts get `version`. */
@@ -66,7 +69,8 @@ async function applyAll(table: Table, calls: Call[], version: number): Promise<R
   }
   const decisions = calls.map((call): Decision => {
     // A delivery is inserted as finished only if its run has finished.
-    if (inserted(call.deliveryId)?.automaticFinished) return { reply: { answer: "finished" }, changes: [] };
+    if (inserted(call.deliveryRecordId)?.automaticFinished)
+      return { reply: { answer: "finished" }, changes: [] };
     const decision = decide(call, rows);
     const holdsLease = inserted(call.id) && decision.reply.answer === "claimed";
     return holdsLease ? { reply: decision.reply, changes: [] } : decision;

@@ -91,7 +91,7 @@ export function mysqlStatements(options: MysqlSchemaOptions) {
   FROM JSON_TABLE(${LIST} COLUMNS (
     id ${TEXT} PATH '$.id',
     run_id ${TEXT} PATH '$.runId',
-    delivery_id ${TEXT} PATH '$.deliveryId',
+    delivery_id ${TEXT} PATH '$.deliveryRecordId',
     version BIGINT PATH '$.version',
     owner ${TEXT} PATH '$.owner',
     attempt BIGINT PATH '$.attempt',

@@ -8,7 +8,7 @@ import { base64, firstVersion, listOf, parseHeldRun, parseRows, type Row, type R
 import type { MysqlStatements } from "./sql.js";
 
 /** A row that a claim can insert without reading first: see `claimUnknown`. */
-export interface NewRow extends Pick<Call, "id" | "deliveryId" | "owner" | "leaseMs" | "retainMs"> {
+export interface NewRow extends Pick<Call, "id" | "deliveryRecordId" | "owner" | "leaseMs" | "retainMs"> {
   runId: string;
   /** The run's redelivery attempt. */
   attempt: number;

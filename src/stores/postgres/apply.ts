@@ -65,8 +65,8 @@ export async function applyBatch(driver: Driver, place: Place, batch: Batch): Pr
   const partners: number[] = [];
   for (const call of calls) {
     const position = records.length + 1;
-    if (call.deliveryId !== undefined) {
-      records.push(deliveryCallOf(call, call.deliveryId));
+    if (call.deliveryRecordId !== undefined) {
+      records.push(deliveryCallOf(call, call.deliveryRecordId));
       partners.push(position + 1);
     }
     records.push(call);
@@ -84,7 +84,7 @@ export async function applyBatch(driver: Driver, place: Place, batch: Batch): Pr
   let position = 0;
   const nextReply = () => readAnswer(driver, operation, answers[position++]);
   return calls.map((call) => {
-    const delivery = call.deliveryId === undefined ? undefined : nextReply();
+    const delivery = call.deliveryRecordId === undefined ? undefined : nextReply();
     const run = nextReply();
     const refused = delivery?.answer === "busy" || delivery?.answer === "finished";
     return refused ? { answer: delivery.answer, byDelivery: true } : run;

@@ -18,7 +18,7 @@ const MAX_CALLS = 64;
 // About four seconds in all, which is within the default `storeTimeoutMs`.
 const LOCKED_PAUSES_MS = [0, 10, 30, 100, 250, 500, 1000, 2000];
 
-const isPair = (call: Call): boolean => call.deliveryId !== undefined;
+const isPair = (call: Call): boolean => call.deliveryRecordId !== undefined;
 
 /** The backend on a connection's tables. */
 export function postgresBackend(connection: Connection, tables: Tables): Required<Backend> {

@@ -27,7 +27,7 @@ const argumentsOf = (call: Call) => [
   call.operation === "finish" ? call.retainMs : call.leaseMs,
   call.redeliveryAttempt,
   call.strictOnceOnly,
-  call.deliveryId !== undefined,
+  call.deliveryRecordId !== undefined,
 ];
 
 /** Whether a call would start work, and so may be refused by a server that is full or may evict. */
@@ -48,9 +48,9 @@ export function redisBackend(
   /** Runs the script on calls that all start work, or none of which does. */
   async function answersTo(calls: Call[]): Promise<unknown> {
     const ids: string[] = [];
-    for (const { id, deliveryId } of calls) {
+    for (const { id, deliveryRecordId } of calls) {
       ids.push(id);
-      if (deliveryId !== undefined) ids.push(deliveryId);
+      if (deliveryRecordId !== undefined) ids.push(deliveryRecordId);
     }
     const request = { calls: calls.map(argumentsOf), startsWork: calls.some(startsWork) };
     if (!request.startsWork) return (await keyspace.write(APPLY, ids, request)).answers;

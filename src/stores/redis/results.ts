@@ -15,7 +15,7 @@ export function replyTo(call: Call, text: unknown): Reply | undefined {
   if (answer) return { answer };
   if (call.operation !== "claim" || typeof text !== "string") return undefined;
   if (text.startsWith("busy ")) return { answer: "busy", heldBy: text.slice("busy ".length) };
-  if (call.deliveryId === undefined) return undefined;
+  if (call.deliveryRecordId === undefined) return undefined;
   if (text === "delivery_busy") return { answer: "busy", byDelivery: true };
   return text === "delivery_finished" ? { answer: "finished", byDelivery: true } : undefined;
 }

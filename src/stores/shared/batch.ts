@@ -55,12 +55,12 @@ export function batched<Result = Reply>(
     const lanes = new Map<string, Waiting<Result>[]>();
     const later: Waiting<Result>[] = [];
     for (const entry of waiting) {
-      const { id, deliveryId = id } = entry.call;
+      const { id, deliveryRecordId = id } = entry.call;
       const lane = laneOf(entry.call);
       if (!lanes.has(lane)) lanes.set(lane, []);
-      if (ids.has(id) || ids.has(deliveryId)) later.push(entry);
+      if (ids.has(id) || ids.has(deliveryRecordId)) later.push(entry);
       else lanes.get(lane)?.push(entry);
-      ids.add(id).add(deliveryId);
+      ids.add(id).add(deliveryRecordId);
     }
     await Promise.all(Array.from(lanes.values(), sendLane));
     if (later.length) sendRound(later);

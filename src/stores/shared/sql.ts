@@ -58,7 +58,7 @@ export function sweepPacer(): (calls: Call[]) => boolean {
   return (calls) => {
     const claims = calls.filter((call) => call.operation === "claim");
     if (claims.length === 0) return false;
-    for (const { deliveryId } of claims) newRows += deliveryId === undefined ? 1 : 2;
+    for (const { deliveryRecordId } of claims) newRows += deliveryRecordId === undefined ? 1 : 2;
     if (newRows < SWEEP_EVERY_ROWS && performance.now() - sweptAt < SWEEP_EVERY_MS) return false;
     newRows = 0;
     sweptAt = performance.now();

@@ -34,16 +34,16 @@ export function tableOn(connection: Connection, statements: SqliteStatements): T
   }
 
   function apply(call: Call): Reply {
-    const { id, deliveryId } = call;
+    const { id, deliveryRecordId } = call;
     const { now, record } = read(id);
-    if (deliveryId === undefined) {
+    if (deliveryRecordId === undefined) {
       const { reply, next } = applyRule(record, call, now);
       if (next !== record) write(id, next);
       return reply;
     }
-    const delivery = read(deliveryId).record;
-    const { reply, next } = applyPairRule({ delivery, run: record }, call, deliveryId, now);
-    if (next.delivery !== delivery) write(deliveryId, next.delivery);
+    const delivery = read(deliveryRecordId).record;
+    const { reply, next } = applyPairRule({ delivery, run: record }, call, deliveryRecordId, now);
+    if (next.delivery !== delivery) write(deliveryRecordId, next.delivery);
     if (next.run !== record) write(id, next.run);
     return reply;
   }

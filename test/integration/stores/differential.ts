@@ -74,12 +74,12 @@ function historyOf(name, owners, steps) {
   const deliveryIds = [`delivery:${name}`, `delivery:b${name}`, `delivery:c${name}`];
   const calls = [];
   for (const { target, resend, owner, delivery, ...fields } of steps) {
-    const call = { ...fields, id: runId, owner: owners[owner], deliveryId: undefined };
-    const deliveryId = deliveryIds[delivery];
+    const call = { ...fields, id: runId, owner: owners[owner], deliveryRecordId: undefined };
+    const deliveryRecordId = deliveryIds[delivery];
     if (resend && calls.length > 0) calls.push(calls.at(-1));
     else if (target === "run" || call.operation === "renew") calls.push(call);
-    else if (target === "pair") calls.push({ ...call, deliveryId });
-    else calls.push({ ...call, id: deliveryId, redeliveryAttempt: 0, strictOnceOnly: false });
+    else if (target === "pair") calls.push({ ...call, deliveryRecordId });
+    else calls.push({ ...call, id: deliveryRecordId, redeliveryAttempt: 0, strictOnceOnly: false });
   }
   return { ids: [runId, ...deliveryIds], calls };
 }
@@ -89,7 +89,7 @@ function doubtHistory(round) {
   const id = doubtId(`run:${round}-occ_a`);
   const mark = { id, owner: DOUBT_OWNER, leaseMs: CENTURY_MS, retainMs: HOUR_MS };
   const operations = round % 2 ? ["claim", "release"] : ["claim", "claim"];
-  const rest = { redeliveryAttempt: 0, strictOnceOnly: false, deliveryId: undefined };
+  const rest = { redeliveryAttempt: 0, strictOnceOnly: false, deliveryRecordId: undefined };
   return { ids: [id], calls: operations.map((operation) => ({ operation, ...mark, ...rest })) };
 }
 
@@ -120,14 +120,14 @@ function describeRecord(stored, now) {
 
 /** Applies a call to the model's records. */
 function applyToModel(records, call, now) {
-  if (call.deliveryId === undefined) {
+  if (call.deliveryRecordId === undefined) {
     const { reply, next } = applyRule(records.get(call.id), call, now);
     records.set(call.id, next);
     return reply;
   }
-  const stored = { run: records.get(call.id), delivery: records.get(call.deliveryId) };
-  const { reply, next } = applyPairRule(stored, call, call.deliveryId, now);
-  records.set(call.id, next.run).set(call.deliveryId, next.delivery);
+  const stored = { run: records.get(call.id), delivery: records.get(call.deliveryRecordId) };
+  const { reply, next } = applyPairRule(stored, call, call.deliveryRecordId, now);
+  records.set(call.id, next.run).set(call.deliveryRecordId, next.delivery);
   return reply;
 }
 

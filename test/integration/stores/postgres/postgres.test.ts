@@ -103,11 +103,11 @@ describe("locks", () => {
         const operation = ["claim", "renew", "release", "finish"][(round + instance) % 4];
         const calls = range(60).map((index) => {
           const id = `${round >> 2}:${instance % 2 ? index : 59 - index}`;
-          const deliveryId = operation === "renew" ? undefined : `delivery:${id}`;
+          const deliveryRecordId = operation === "renew" ? undefined : `delivery:${id}`;
           return {
             ...claimOn(`run:${id}`, { owner: "same", redeliveryAttempt: round }),
             operation,
-            deliveryId,
+            deliveryRecordId,
           };
         });
         const replies = await Promise.all(calls.map((call) => backend.apply(call)));
@@ -187,7 +187,7 @@ it("never scans a table, even with plans made while it was empty", async () => {
   const client = await useConnection(server);
   async function exercise(id) {
     const stores = createPostgresCallbackStores({ client, schema: "plans" });
-    const pair = { ...claimOn(`run:${id}`), deliveryId: `delivery:${id}` };
+    const pair = { ...claimOn(`run:${id}`), deliveryRecordId: `delivery:${id}` };
     for (const operation of ["claim", "claim", "release", "claim", "finish", "claim"]) {
       await backendOf(stores).apply({ ...pair, operation });
     }
