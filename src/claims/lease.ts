@@ -79,10 +79,11 @@ export class Lease {
 
   /**
    * Renews a lease that is over half gone, as after a blocked event loop, since the next work may block too.
-   * That works even if it has run out, as long as nobody took it. Gives nothing if there is no need.
+   * One that has run out can be renewed too, as long as nobody took it. Gives nothing if there is no need.
    */
-  catchUp(): Promise<void> | undefined {
-    const isLow = this.#endsAt - performance.now() < this.#leaseMs / 2;
+  catchUp({ evenIfRunOut = false } = {}): Promise<void> | undefined {
+    const leftMs = this.#endsAt - performance.now();
+    const isLow = leftMs < this.#leaseMs / 2 && (leftMs > 0 || evenIfRunOut);
     return isLow && this.state.name === "held" ? this.#renew() : undefined;
   }
 

@@ -58,7 +58,7 @@ export async function runDelivery(
 
   run.enter({ name: "working", mode: context.awaitDeferred ? "awaited" : "background" });
   // The handler itself may have blocked for a whole lease.
-  await run.lease.catchUp();
+  await run.lease.catchUp({ evenIfRunOut: true });
   if (context.awaitDeferred) return await answerWith(run, await run.perform(work, onError), context);
 
   // A turn later, so that the 202 leaves first even if the work starts with a long synchronous stretch.

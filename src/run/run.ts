@@ -95,7 +95,7 @@ export class Run {
 
   /** Does the user's work, and says how it ended. A settled run starts none, nor does one without its lease. */
   async perform(work: () => unknown, onError: (error: unknown) => void = ignore): Promise<Outcome> {
-    const renewal = this.state.name !== "settled" && !this.lease.hasRunOut && this.lease.catchUp();
+    const renewal = this.state.name !== "settled" && this.lease.catchUp();
     if (renewal) await renewal;
     // Nothing may be awaited between these checks and the work, or other work could block in between.
     for (let wait = this.#reasonToWait(); wait; wait = this.#reasonToWait()) await wait;

@@ -25,13 +25,22 @@ export async function nextTurn(): Promise<void> {
   else if (isReal(setTimeout)) await sleep(0);
 }
 
-/** Makes a queue whose items go to `flush` together at the end of the turn, or on Workers one by one. */
-export function perTurn<Item>(flush: (items: Item[]) => void): (item: Item) => void {
+/**
+ * Makes a queue whose items go to `flush` together at the end of the turn, or on Workers one by one. The first
+ * `enough` of a turn go at once.
+ */
+export function perTurn<Item>(flush: (items: Item[]) => void, enough = Infinity): (item: Item) => void {
   if (!sharesTurns()) return (item) => flush([item]);
   const items: Item[] = [];
-  const flushAll = () => flush(items.splice(0));
+  let addedThisTurn = 0;
+  function flushAll(): void {
+    addedThisTurn = 0;
+    if (items.length > 0) flush(items.splice(0));
+  }
   return (item) => {
-    if (items.push(item) > 1) return;
+    items.push(item);
+    if (++addedThisTurn === enough) flush(items.splice(0));
+    if (addedThisTurn > 1) return;
     const immediate = realImmediate();
     if (immediate) immediate(flushAll);
     else Promise.resolve().then(flushAll);

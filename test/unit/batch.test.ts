@@ -28,10 +28,19 @@ it("holds a repeated id for the next round, even after a failure", async () => {
   expect(sent).toEqual(["a down b", "a b", "a"]);
 });
 
-it("keeps lanes apart, and bounds a batch", async () => {
+it("keeps lanes apart", async () => {
   const { sent, all } = recorder(({ id }) => id[0]);
-  await all("b1", ...Array.from({ length: 300 }, (_, index) => `a${index}`), "b2");
-  expect(sent.map((batch) => batch.split(" ").length)).toEqual([2, 256, 44]);
+  await all("b1", "a1", "b2", "a2");
+  expect(sent).toEqual(["b1 b2", "a1 a2"]);
+});
+
+it("bounds a batch, and sends a turn's first full one at once", async () => {
+  const { sent, all } = recorder();
+  const sizes = () => sent.map((batch) => batch.split(" ").length);
+  const sending = all(...Array.from({ length: 600 }, (_, index) => `a${index}`));
+  expect(sizes()).toEqual([256]);
+  await sending;
+  expect(sizes()).toEqual([256, 256, 88]);
 });
 
 it("shares no batch on Workers", async () => {

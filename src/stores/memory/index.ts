@@ -1,5 +1,6 @@
 import { type Backend, type Call, deliveryCallOf, type HeldRun, type Reply } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
+import { type ClaimRecord, EMPTY_RECORD, withFactsOf } from "../../claims/record.js";
 import { applyPairRule, applyRule } from "../../claims/rules.js";
 import { checkFunctions, checkNumbers } from "../../support/options.js";
 import { heapLimitBytes } from "../../support/runtime.js";
@@ -34,7 +35,7 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
     // Only new work can be refused room. What has finished or been handed off must be recorded.
     if (call.operation === "claim" && !stored && call.owner !== DOUBT_OWNER) table.makeRoom(now);
     const { reply, next } = applyRule(stored, call, now);
-    if (next !== stored) table.set(call, next);
+    table.update(stored, next, call);
     return reply;
   }
 
@@ -45,21 +46,25 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
       if (next.delivery && !stored.delivery) deliveries.makeRoom(now);
       if (next.run && !stored.run) runs.makeRoom(now);
     }
-    if (next.delivery !== stored.delivery)
-      deliveries.set(deliveryCallOf(call, deliveryRecordId), next.delivery);
-    if (next.run !== stored.run) runs.set(call, next.run);
+    deliveries.update(stored.delivery, next.delivery, deliveryCallOf(call, deliveryRecordId));
+    runs.update(stored.run, next.run, call);
     return reply;
+  }
+
+  function copyOf(id: string): ClaimRecord | undefined {
+    const entry = tableOf(id).get(id);
+    return entry && withFactsOf(entry, EMPTY_RECORD);
   }
 
   return {
     pairs: true,
     apply: (call) =>
       call.deliveryRecordId ? applyPair(call, call.deliveryRecordId, clock()) : applyOne(call, clock()),
-    read: (ids) => ({ now: clock(), records: ids.map((id) => tableOf(id).get(id)) }),
+    read: (ids) => ({ now: clock(), records: ids.map(copyOf) }),
     heldRuns(limit) {
       const now = clock();
       const held: HeldRun[] = [];
-      for (const [id, { owner = "", leaseUntil }] of runs.leased) {
+      for (const { id, owner = "", leaseUntil } of new Set(runs.leased)) {
         if (leaseUntil > now && owner !== DOUBT_OWNER) held.push({ id, owner, leaseUntil });
       }
       return held.sort((a, b) => (a.owner < b.owner ? -1 : 1)).slice(0, limit);

@@ -1,60 +1,77 @@
 import type { Call } from "../../claims/backend.js";
-import type { ClaimRecord } from "../../claims/record.js";
+import { type ClaimRecord, expiryOf } from "../../claims/record.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
 import { CallbackError } from "../../support/errors.js";
 
-/** A record's finished facts, and its place in a queue. */
-interface Finished extends ClaimRecord {
-  readonly id: string;
-  readonly queue: Queue;
-  next: Finished | undefined;
-}
-
-/** Finished records of one retention, oldest first, so that only the first can be due. */
+/** Finished entries of one retention, oldest first, so that only the first can be due. */
 interface Queue {
   readonly retainMs: number;
   readonly strictOnceOnly: boolean;
-  first?: Finished | undefined;
-  last?: Finished;
+  first?: Entry | undefined;
+  last?: Entry;
+}
+
+/** A record as it is kept. It is changed in place, since a look-up in a large map is most of a call's cost. */
+export class Entry implements ClaimRecord {
+  readonly id: string;
+  automaticFinished = false;
+  redeliveryFinished = 0;
+  retainUntil = 0;
+  /** Apart from the facts, so that a finished entry takes no space for it. */
+  lease: Pick<ClaimRecord, "owner" | "leaseUntil"> | undefined = undefined;
+  /** Unset until something has finished. */
+  queue: Queue | undefined = undefined;
+  next: Entry | undefined = undefined;
+
+  constructor(id: string) {
+    this.id = id;
+  }
+
+  get owner(): string | undefined {
+    return this.lease?.owner;
+  }
+
+  get leaseUntil(): number {
+    return this.lease?.leaseUntil ?? 0;
+  }
 }
 
 // Over one, so that expiry outruns new records. A full table looks further before it refuses.
 const EXPIRY_STEPS = 2;
 const EXPIRY_STEPS_WHEN_FULL = 100;
 
-const finishedAt = ({ retainUntil, queue }: Finished) => retainUntil - queue.retainMs;
-
 /** The records of one kind. It knows nothing of the claim rules, and expires records a few at a time. */
 export class Table {
-  /** Each record that has an owner, whole. There are few, so they can be listed. */
-  readonly leased = new Map<string, ClaimRecord>();
-  readonly #finished = new Map<string, Finished>();
+  /** Every entry that has a lease, and a few that lately had one. */
+  readonly leased: Entry[] = [];
+  readonly #entries = new Map<string, Entry>();
   readonly #queues: Queue[] = [];
   readonly #maxRecords: number;
-  /** Goes round the leases to find abandoned ones. A cursor left idle would keep the map's old storage alive. */
-  #cursor: Iterator<string, undefined> | undefined;
+  /** Goes round `leased`. */
+  #cursor = 0;
 
   constructor(maxRecords: number) {
     this.#maxRecords = maxRecords;
   }
 
   /** The record of an id, expired or not. */
-  get(id: string): ClaimRecord | undefined {
-    return this.leased.get(id) ?? this.#finished.get(id);
+  get(id: string): Entry | undefined {
+    return this.#entries.get(id);
   }
 
-  /** Keeps the record that `call` has led to. */
-  set(call: Call, record: ClaimRecord | undefined): void {
-    const { id } = call;
-    if (record?.owner === undefined) this.leased.delete(id);
-    else this.leased.set(id, record);
-
-    const earlier = this.#finished.get(id);
-    if (!record?.retainUntil) {
-      if (earlier) this.#finished.delete(id);
-    } else if (call.operation === "finish" || record.retainUntil !== earlier?.retainUntil) {
-      this.#enqueue(id, record, this.#queueFor(call, earlier?.queue));
+  /** Keeps the record that `call` has made of the stored one. */
+  update(stored: Entry | undefined, record: ClaimRecord | undefined, call: Call): void {
+    if (record === stored) return;
+    if (!record) {
+      if (stored) this.#forget(stored);
+      return;
     }
+    const needsNewPlace =
+      !stored?.queue || call.operation === "finish" || record.retainUntil !== stored.retainUntil;
+    const queue = needsNewPlace && record.retainUntil > 0 ? this.#queueFor(call, stored?.queue) : undefined;
+    // An entry cannot leave the middle of a queue, so a new one takes over and the old one is passed over.
+    const entry = !stored || (needsNewPlace && stored.queue) ? this.#add(call.id, stored) : stored;
+    this.#fill(entry, record, queue);
   }
 
   /** Expires a few records before a new one is added. Throws if the table stays full. */
@@ -63,14 +80,42 @@ export class Table {
       if (step > EXPIRY_STEPS_WHEN_FULL) {
         throw new CallbackError("store_unavailable", "The store is over maxRecords.");
       }
-      this.#dropAbandonedLease(now);
-      for (const { first } of this.#queues) if (first && first.retainUntil <= now) this.#drop(first);
+      this.#checkNextLease(now);
+      for (const { first } of this.#queues)
+        if (first && first.retainUntil <= now) this.#dropFirst(first, now);
       if (this.#isFull) this.#dropOldestThatMayRepeat(now);
     }
   }
 
   get #isFull(): boolean {
-    return this.leased.size + this.#finished.size >= this.#maxRecords;
+    return this.#entries.size >= this.#maxRecords;
+  }
+
+  #add(id: string, replaced: Entry | undefined): Entry {
+    if (replaced) replaced.lease = undefined;
+    const entry = new Entry(id);
+    this.#entries.set(id, entry);
+    return entry;
+  }
+
+  #forget(entry: Entry): void {
+    entry.lease = undefined;
+    if (this.#entries.get(entry.id) === entry) this.#entries.delete(entry.id);
+  }
+
+  #fill(entry: Entry, record: ClaimRecord, queue: Queue | undefined): void {
+    entry.automaticFinished = record.automaticFinished;
+    entry.redeliveryFinished = record.redeliveryFinished;
+    entry.retainUntil = record.retainUntil;
+    const lease = record.owner === undefined ? undefined : record;
+    if (lease && !entry.lease) this.leased.push(entry);
+    entry.lease = lease;
+    if (!queue) return;
+
+    entry.queue = queue;
+    if (queue.first && queue.last) queue.last.next = entry;
+    else queue.first = entry;
+    queue.last = entry;
   }
 
   /** A record that was once strict, or kept longer, stays so. */
@@ -87,46 +132,36 @@ export class Table {
     return queue;
   }
 
-  /** An earlier entry of the id stays in its queue, and is passed over there. */
-  #enqueue(
-    id: string,
-    { automaticFinished, redeliveryFinished, retainUntil }: ClaimRecord,
-    queue: Queue,
-  ): void {
-    const entry: Finished = {
-      automaticFinished,
-      redeliveryFinished,
-      retainUntil,
-      owner: undefined,
-      leaseUntil: 0,
-      id,
-      queue,
-      next: undefined,
-    };
-    if (queue.first && queue.last) queue.last.next = entry;
-    else queue.first = entry;
-    queue.last = entry;
-    this.#finished.set(id, entry);
+  /** Takes the first entry off its queue and forgets it, unless a lease still needs it. */
+  #dropFirst(first: Entry, now: number): void {
+    (first.queue as Queue).first = first.next;
+    first.queue = undefined;
+    first.next = undefined;
+    if (first.leaseUntil <= now) this.#forget(first);
   }
 
-  /** Forgets the first entry of a queue. If its record is leased, the facts live on there. */
-  #drop(first: Finished): void {
-    first.queue.first = first.next;
-    if (this.#finished.get(first.id) === first) this.#finished.delete(first.id);
-  }
-
-  #dropAbandonedLease(now: number): void {
-    if (this.leased.size > 0) this.#cursor ??= this.leased.keys();
-    const id = this.#cursor?.next().value;
-    if (id === undefined) this.#cursor = undefined;
-    else if ((this.leased.get(id) as ClaimRecord).leaseUntil <= now) this.leased.delete(id);
+  /** An entry with no lease leaves the list, and so does one whose lease was abandoned. */
+  #checkNextLease(now: number): void {
+    if (this.#cursor >= this.leased.length) this.#cursor = 0;
+    const entry = this.leased[this.#cursor];
+    if (!entry) return;
+    if (entry.lease && expiryOf(entry) <= now) this.#forget(entry);
+    if (entry.lease) {
+      this.#cursor++;
+    } else {
+      this.leased[this.#cursor] = this.leased.at(-1) as Entry;
+      this.leased.pop();
+    }
   }
 
   #dropOldestThatMayRepeat(now: number): void {
-    const firsts = this.#queues.flatMap(({ first, strictOnceOnly }) =>
-      first && !strictOnceOnly ? [first] : [],
-    );
-    const [oldest] = firsts.sort((a, b) => finishedAt(a) - finishedAt(b));
-    if (oldest && finishedAt(oldest) < now - REPLAY_WINDOW_MS) this.#drop(oldest);
+    let oldest: Entry | undefined;
+    let oldestFinishedAt = now - REPLAY_WINDOW_MS;
+    for (const { first, strictOnceOnly, retainMs } of this.#queues) {
+      if (!first || strictOnceOnly || first.retainUntil - retainMs >= oldestFinishedAt) continue;
+      oldest = first;
+      oldestFinishedAt = first.retainUntil - retainMs;
+    }
+    if (oldest) this.#dropFirst(oldest, now);
   }
 }

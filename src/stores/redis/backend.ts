@@ -13,7 +13,7 @@ import { APPLY } from "./scripts.js";
 import { sweeperOn } from "./sweeper.js";
 
 // Small enough that in a burst Redis works on one batch while this process works on another.
-const MAX_CALLS = 32;
+const MAX_CALLS = 16;
 
 /** How long a look at one server's eviction policy stands for. */
 const CHECK_EVERY_MS = 100;

@@ -66,6 +66,7 @@ export function batched<Result = Reply>(
     if (later.length) sendRound(later);
   }
 
-  const queue = perTurn(sendRound);
+  // A full batch leaves at once, so that the server works on it while this process prepares the next.
+  const queue = perTurn(sendRound, maxCalls);
   return (call) => new Promise((resolve, reject) => queue({ call, resolve, reject }));
 }
