@@ -13,7 +13,7 @@ import type { Tables } from "./tables.js";
 type Attempt = Reply | "locked" | "no pairs";
 
 // A larger burst is faster spread over several connections.
-const MAX_CALLS = 64;
+const MAX_CALLS = 32;
 
 // About four seconds in all, which is within the default `storeTimeoutMs`.
 const LOCKED_PAUSES_MS = [0, 10, 30, 100, 250, 500, 1000, 2000];
