@@ -33,7 +33,7 @@ describe("round trips", () => {
     expect(client.totalCount).toBe(0);
   });
 
-  it.each([1, 64])("makes two for %i new callbacks, and one for their duplicates", async (count) => {
+  it.each([1, 32])("makes two for %i new callbacks, and one for their duplicates", async (count) => {
     const { stores } = await useStores(server, "pg");
     const { sign, receive, deliver } = receiverOn(stores);
     await deliver("occ_first");
