@@ -61,9 +61,9 @@ export class Lease {
     return performance.now() >= this.#endsAt;
   }
 
-  /** Whether it has run out while its work goes on. Work that is over `maxRunMs` counts as hung. */
+  /** Whether it has run out while its work goes on or is being settled. Work that is over `maxRunMs` counts as hung. */
   get hasLapsedMidWork(): boolean {
-    return this.#purpose === "work" && this.hasRunOut && performance.now() < this.#timesOutAt;
+    return this.#isStillWanted && this.hasRunOut && performance.now() < this.#timesOutAt;
   }
 
   /** Throws unless work may start. Without its lease, it could repeat what another worker is doing. */
@@ -113,6 +113,10 @@ export class Lease {
     this.#claims.access.unrecorded.removeLease(this.#claims.call);
   }
 
+  get #isStillWanted(): boolean {
+    return this.#purpose === "work" || this.#purpose === "record";
+  }
+
   get #isForWork(): boolean {
     return this.#purpose === "work" || this.#purpose === "handOff";
   }
@@ -158,8 +162,7 @@ export class Lease {
   /** A store may have swept a lease that ended, so a refusal does not show that anyone else has the run. */
   async #renewOrRetake(): Promise<boolean> {
     if (await this.#claims.renew(this.#leaseMs, BACKGROUND)) return true;
-    const isStillWanted = this.#purpose === "work" || this.#purpose === "record";
-    return isStillWanted && this.hasRunOut && (await this.#claims.retake());
+    return this.#isStillWanted && this.hasRunOut && (await this.#claims.retake());
   }
 
   #onRefused(): void {

@@ -1,8 +1,8 @@
 // The guarantees, stated once. The simulation reports what happens; this says what must never.
 // A blocked process runs ahead of the others, so whatever compares two processes waits for `checkHistory`.
 
-/** How soon after a failed call a process is expected to have tried again. */
-const RETRY_MS = 1100;
+/** How soon after a failed call a process is expected to have tried again: a second, and a late timeout's grace. */
+const RETRY_MS = 1300;
 
 /** Long enough for a few round trips, when nothing goes wrong. */
 const RACE_MS = 50;
@@ -200,6 +200,15 @@ export class Invariants {
     });
   }
 
+  /** Whether the holder was out of touch for its lease, and other work then finished its run, which ends all claims. */
+  #cannotRetake({ process, run, startedAt }, time) {
+    const lapsed = process.troubles.some(
+      ({ until }) =>
+        until > startedAt && until < time && wasOutOfTouch(process, until, this.#world.setup.leaseMs),
+    );
+    return lapsed && this.hasFinished(run, time);
+  }
+
   /**
    * Whether the failure of another hand-off may have been taken for this one's. They share the run's one mark
    * of doubt, so the stores can tell them apart only while this one holds the run and no call is late.
@@ -250,7 +259,11 @@ export class Invariants {
     const repeats = hadFinished && this.#covers(earlier.run, run);
     if (!(overlaps || repeats) || this.#wasTakenFrom(earlier, later)) return;
     this.check(!repeats, "finished work does not run again", later);
-    this.check(!overlaps, "one run at a time for an occurrence", later);
+    this.check(
+      !overlaps || this.#cannotRetake(earlier, startedAt),
+      "one run at a time for an occurrence",
+      later,
+    );
   }
 
   #checkRunsInDoubt() {

@@ -12,7 +12,8 @@ export async function doWork(world, process, { sent, reference, lease, owner, ha
     if (!isCalm) {
       const signal = random.chance(0.25) ? lease?.signal : undefined;
       const durationMs = random.pick(0, 0, 3, 1000, setup.longWorkMs);
-      if (random.chance(setup.blockRate)) process.block(setup.blockMs, "busy");
+      // The library does not start a worker that takes no claim, so it cannot renew between two of those.
+      if (random.chance(setup.blockRate)) process.block(setup.blockMs, lease ? "busy" : "frozen by a worker");
       if (durationMs) await process.sleep(durationMs);
       world.mishaps.mayStrike(process, { atFinish: true });
 

@@ -2,7 +2,7 @@ import { describe, expect, it, vi } from "vitest";
 import { permanentFailure, reportCallbackCompletion, runCallbackJob } from "../../src/index.js";
 import { createDatabase } from "../support/backend.js";
 import { copyOf, deferrable, mockCompletionEndpoint } from "../support/completion.js";
-import { crash, redelivery, setUp, startRun } from "../support/receiver.js";
+import { crash, fakeTime, gate, redelivery, setUp, startRun } from "../support/receiver.js";
 
 const endpoint = mockCompletionEndpoint();
 
@@ -111,6 +111,27 @@ it("never says success when the record cannot be read", async () => {
   stores.backend.read.mockImplementationOnce(crash);
   expect(await deliver()).toBe("503 store_unavailable");
   expect(await deliver()).toBe("200 duplicate_run");
+});
+
+it("keeps a retry out while the record of a run with a lapsed lease is being read", async () => {
+  const advance = fakeTime();
+  const database = createDatabase();
+  const receiver = setUp({ stores: database.connect() });
+  const { delivery, answer, open } = await startRun(receiver);
+  const commitLate = receiver.stores.finishInTransaction(delivery);
+  database.away = true;
+  await advance(40_000);
+  const reading = gate();
+  const read = receiver.stores.backend.read.getMockImplementation();
+  receiver.stores.backend.read.mockImplementationOnce((ids) => reading.work().then(() => read(ids)));
+  open();
+  await reading.started;
+
+  database.away = false;
+  expect(await receiver.deliver()).toBe("503 in_progress");
+  commitLate();
+  reading.open();
+  expect(await answer).toBe("200 handled");
 });
 
 it("counts a commit that comes after an early report of succeeded", async () => {
