@@ -1,6 +1,7 @@
+import { toHex } from "../../protocol/signature.js";
 import { CallbackError } from "../../support/errors.js";
 import { isObject, messageOf } from "../../support/values.js";
-import { unexpectedReply } from "../shared/replies.js";
+import { parseJson, unexpectedReply } from "../shared/replies.js";
 import type { Connection } from "./client.js";
 
 /** Runs one of the scripts, and gives its result. */
@@ -26,17 +27,12 @@ function explained(error: unknown): unknown {
 }
 
 async function digestOf(script: string): Promise<string> {
-  const bytes = new Uint8Array(await crypto.subtle.digest("SHA-1", new TextEncoder().encode(script)));
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return toHex(await crypto.subtle.digest("SHA-1", new TextEncoder().encode(script)));
 }
 
 function resultIn(reply: unknown, tag: string): unknown {
   if (typeof reply !== "string" || !reply.startsWith(`${tag} `)) return undefined;
-  try {
-    return JSON.parse(reply.slice(tag.length));
-  } catch {
-    return undefined;
-  }
+  return parseJson(reply.slice(tag.length));
 }
 
 /** Makes the function that runs scripts. Each is sent whole at first, and then by its digest. */
