@@ -19,6 +19,8 @@ export interface Connection {
   /** The driver's class, for error messages. */
   name: string;
   exec(sql: string): void;
+  /** Compiles a statement afresh. */
+  prepare(sql: string): SqliteStatement;
   /** Gives the driver's reply unchecked. */
   query(sql: string, ...values: SqliteValue[]): unknown;
   /** Opens a transaction, or gives `false` if one is open. Not every driver has a flag for that. */
@@ -52,9 +54,11 @@ export function connectionTo(database: SqliteDatabase, optionName: string): Conn
 
   const exec = (sql: string) => void synchronous(database.exec(sql));
 
+  const prepare = (sql: string) => synchronous(database.prepare(sql));
+
   const statements = new Map<string, SqliteStatement>();
   function query(sql: string, ...values: SqliteValue[]): unknown {
-    const statement = statements.get(sql) ?? synchronous(database.prepare(sql));
+    const statement = statements.get(sql) ?? prepare(sql);
     if (!hasMethods(statement, "all")) throw unexpectedReply(name, statement);
     statements.set(sql, statement);
     return synchronous(statement.all(...values));
@@ -70,5 +74,5 @@ export function connectionTo(database: SqliteDatabase, optionName: string): Conn
     }
   }
 
-  return { name, exec, query, begin };
+  return { name, exec, prepare, query, begin };
 }

@@ -10,6 +10,7 @@ import {
   runAlreadyFinished,
 } from "../shared/transaction.js";
 import { connectionTo, type SqliteDatabase } from "./database.js";
+import { doomTransaction } from "./doom.js";
 import { tableOn } from "./table.js";
 import { turnsOn } from "./turns.js";
 
@@ -25,19 +26,10 @@ export interface SqliteCallbackStoresOptions extends SqlStoreOptions {
 export interface SqliteCallbackStores extends ListableCallbackStores {
   /**
    * Records the run in the transaction that is open on `transaction`, a connection to the same file.
-   * Throws `run_already_finished` if it is recorded already: let that roll the transaction back.
+   * Throws `run_already_finished` if it is recorded already, and the transaction can then only roll back.
    */
   finishInTransaction(transaction: SqliteDatabase, run: CallbackRunReference): void;
 }
-
-// A broken deferred key makes COMMIT fail, so even code that swallows our error cannot commit a second effect.
-// The table is private to the connection, and goes with the rollback.
-const DOOM_TRANSACTION = `
-  CREATE TEMP TABLE IF NOT EXISTS greatwait_run_already_finished (
-    id INTEGER PRIMARY KEY,
-    missing INTEGER REFERENCES greatwait_run_already_finished DEFERRABLE INITIALLY DEFERRED
-  );
-  INSERT INTO greatwait_run_already_finished (missing) VALUES (-1)`;
 
 /**
  * Stores in a SQLite file, which any number of processes on one machine can share.
@@ -82,10 +74,13 @@ export function createSqliteCallbackStores(options: SqliteCallbackStoresOptions)
       theirs.exec("ROLLBACK");
       throw notInTransaction();
     }
-    // SQLite has one writer at a time, so sharing the lease's row delays nobody any further.
-    if (tableOn(theirs, statements).finishOnce(call)) return;
-    theirs.exec(DOOM_TRANSACTION);
-    throw runAlreadyFinished();
+    try {
+      // SQLite has one writer at a time, so sharing the lease's row delays nobody any further.
+      if (!tableOn(theirs, statements).finishOnce(call)) throw runAlreadyFinished();
+    } catch (error) {
+      doomTransaction(theirs);
+      throw error;
+    }
   }
 
   return { ...storesOn(backend), finishInTransaction };

@@ -38,36 +38,32 @@ it.each(["WAL", "DELETE"])(
   },
 );
 
-it("cannot commit a second effect after run_already_finished is swallowed", async () => {
-  const { client, stores, prefix } = await useStores(file, "node:sqlite");
-  client.exec(`CREATE TABLE ${prefix}effects (id text)`);
-  function charge(delivery) {
-    client.exec(`BEGIN; INSERT INTO ${prefix}effects VALUES ('charge')`);
-    try {
-      stores.finishInTransaction(client, delivery);
-    } catch {
-      // Swallowed on purpose.
-    }
-    client.exec("COMMIT");
-  }
-  const errors = [];
-  const { deliver } = receiverOn(stores, {
-    handler(delivery) {
-      charge(delivery);
-      try {
-        charge(delivery);
-      } catch (error) {
-        errors.push(error);
-        client.exec("ROLLBACK");
-      }
-    },
-  });
+const node24 = nodeBinary("24");
+const bun = fileURLToPath(new URL("../redis/node_modules/.bin/bun", import.meta.url));
 
-  expect(await deliver("occ_a")).toBe("handled");
-  expect(errors).toMatchObject([{ message: expect.stringContaining("FOREIGN KEY") }]);
-  expect(client.prepare(`SELECT * FROM ${prefix}effects`).all()).toHaveLength(1);
-  expect(await deliver("occ_b")).toBe("handled");
-});
+it.each([
+  ["node:sqlite", node24],
+  ["better-sqlite3", node24],
+  ["libsql", node24],
+  ["bun:sqlite", bun],
+])(
+  "cannot commit on %s after an error is swallowed, with foreign keys on or off",
+  async (driver, runtime) => {
+    const script = fileURLToPath(new URL("swallowed.js", import.meta.url));
+    const { stdout } = await promisify(execFile)(runtime, [script, driver, `${file.path}.${driver}`], {
+      env: { ...process.env, DO_NOT_TRACK: "1" },
+    });
+    const expected = (foreignKeys) => ({
+      answers: ["handled", "handler_failed", "handled"],
+      swallowed: ["run_already_finished", "locked"],
+      refusedCommits: 2,
+      effects: ["occ_a", "occ_a", "occ_b", "occ_b"],
+      foreignKeys,
+      acceptsOrphans: !foreignKeys,
+    });
+    expect(JSON.parse(stdout)).toEqual([expected(1), expected(0)]);
+  },
+);
 
 describe("a user's transaction on the stores' own connection", () => {
   it("keeps claims and reads waiting, so that none sees its uncommitted record", async () => {
