@@ -1,6 +1,7 @@
 import { checkBoolean } from "../../support/options.js";
+import { finisherOn } from "../shared/finisher.js";
 import { type ListableCallbackStores, storesOn } from "../shared/stores.js";
-import { type CallbackRunReference, commitCall } from "../shared/transaction.js";
+import type { CallbackRunReference } from "../shared/transaction.js";
 import { mongoBackend } from "./backend.js";
 import { collectionIn, type MongoDatabase } from "./collection.js";
 import { type MongoSession, recordInTransaction } from "./transaction.js";
@@ -39,15 +40,8 @@ export function createMongoCallbackStores(options: MongoCallbackStoresOptions): 
   checkBoolean(createIndexes, "createIndexes");
   const backend = mongoBackend(collection, createIndexes);
 
-  return {
-    ...storesOn(backend),
-    // Not async: a second promise would turn a forgotten `await` into an unhandled rejection.
-    finishInTransaction(session, run) {
-      try {
-        return recordInTransaction(collection, session, commitCall(run, backend));
-      } catch (error) {
-        return Promise.reject(error);
-      }
-    },
-  };
+  const finishInTransaction = finisherOn(backend, (session: MongoSession, call) =>
+    recordInTransaction(collection, session, call),
+  );
+  return { ...storesOn(backend), finishInTransaction };
 }

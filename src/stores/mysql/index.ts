@@ -1,10 +1,9 @@
-import { ignore } from "../../support/time.js";
-import { hasMethods } from "../../support/values.js";
+import { finisherOn } from "../shared/finisher.js";
 import type { SqlStoreOptions } from "../shared/sql.js";
 import { type ListableCallbackStores, storesOn } from "../shared/stores.js";
-import { type CallbackRunReference, commitCall, notInTransaction } from "../shared/transaction.js";
+import type { CallbackRunReference } from "../shared/transaction.js";
 import { mysqlBackend } from "./backend.js";
-import { type MysqlClient, sessionOn, storeSessionOn } from "./client.js";
+import { type MysqlClient, storeSessionOn } from "./client.js";
 import { type MysqlSchemaOptions, mysqlStatements } from "./sql.js";
 import { tableOn } from "./table.js";
 import { recordRun } from "./transaction.js";
@@ -21,8 +20,8 @@ export interface MysqlCallbackStoresOptions extends SqlStoreOptions, MysqlSchema
 /** The two stores, and the way to record a run together with its effects. */
 export interface MysqlCallbackStores extends ListableCallbackStores {
   /**
-   * Records the run in the user's open transaction. Rejects with `run_already_finished` if it is recorded
-   * already: let that roll the transaction back.
+   * Records the run in the user's open transaction, which can then commit only with that record. Rejects
+   * with `run_already_finished` if the run is recorded already.
    */
   finishInTransaction(transaction: MysqlClient, run: CallbackRunReference): Promise<void>;
 }
@@ -39,20 +38,8 @@ export function createMysqlCallbackStores(options: MysqlCallbackStoresOptions): 
   const table = tableOn(session, sql, options);
   const backend = mysqlBackend(table);
 
-  async function finish(transaction: MysqlClient, run: CallbackRunReference): Promise<void> {
-    const call = commitCall(run, backend);
-    const inTransaction = sessionOn(transaction, "transaction");
-    if (hasMethods(transaction, "getConnection")) throw notInTransaction();
-    await recordRun({ session, table, sql }, inTransaction, call);
-  }
-
-  return {
-    ...storesOn(backend),
-    finishInTransaction(transaction, run) {
-      const finished = finish(transaction, run);
-      // A forgotten await must not end the process. The run fails anyway, if it has no committed record.
-      finished.catch(ignore);
-      return finished;
-    },
-  };
+  const finishInTransaction = finisherOn(backend, (transaction: MysqlClient, call) =>
+    recordRun({ table, sql }, transaction, call),
+  );
+  return { ...storesOn(backend), finishInTransaction };
 }

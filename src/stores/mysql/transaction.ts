@@ -3,9 +3,10 @@
 import type { Call } from "../../claims/backend.js";
 import { isFinished, unlessExpired, withFactsOf } from "../../claims/record.js";
 import { factsOfFinish } from "../../claims/rules.js";
-import { ignore } from "../../support/time.js";
+import { exitsOfConnection, guardCommit, isMysql2Connection } from "../shared/commit-guard.js";
+import { isOrmClient } from "../shared/orm-client.js";
 import { notInTransaction, runAlreadyFinished } from "../shared/transaction.js";
-import { isInTransaction, type Session } from "./client.js";
+import { isInTransaction, type MysqlClient, type Session, sessionOn } from "./client.js";
 import { isMissingSavepoint } from "./errors.js";
 import { base64, checkText, commitId, parseRows, type Rows, recordOf } from "./rows.js";
 import type { MysqlStatements } from "./sql.js";
@@ -13,15 +14,11 @@ import { readStatement, type Table } from "./table.js";
 
 /** What recording a run needs to know of the stores. */
 export interface StoresInUse {
-  session: Session;
   table: Table;
   sql: MysqlStatements;
 }
 
-/**
- * Gives what `send` gives, or throws if no transaction was open for it: a savepoint lasts only as long as its
- * transaction. All is sent at once, so that it is ahead of the COMMIT even if the caller forgets to await.
- */
+/** Gives what `send` gives, or throws if no transaction was open for it: a savepoint ends with its transaction. */
 async function withinSavepoint(transaction: Session, send: () => Promise<Rows>): Promise<Rows> {
   try {
     const [, rows] = await Promise.all([
@@ -54,8 +51,8 @@ async function signAndRead(
   return parseRows(transaction.name, ids, reply);
 }
 
-/** Records the run of `call` in `transaction`, or throws. The lease's row is never written. */
-export async function recordRun(stores: StoresInUse, transaction: Session, call: Call): Promise<void> {
+/** Writes the run's commit row, or throws. The lease's row is never written. */
+async function writeCommit(stores: StoresInUse, transaction: Session, call: Call): Promise<void> {
   const id = commitId(call.id);
   checkText(id, "A claim's id");
   const signature = crypto.randomUUID();
@@ -77,13 +74,16 @@ export async function recordRun(stores: StoresInUse, transaction: Session, call:
 
   const next = withFactsOf(unlessExpired(rows.byId.get(id), rows.now), factsOfFinish(call, rows.now));
   const facts = [Number(next.automaticFinished), next.redeliveryFinished, next.retainUntil].map(String);
-  const fillIn = { text: stores.sql.fillIn, values: [...facts, base64(id), signature] };
-  try {
-    await transaction.run(fillIn);
-  } catch (error) {
-    // After a forgotten await, an ORM refuses this because its transaction has ended. Filling in from outside
-    // is safe: the signature is still there only if that transaction committed.
-    stores.session.run(fillIn).catch(ignore);
-    throw error;
-  }
+  await transaction.run({ text: stores.sql.fillIn, values: [...facts, base64(id), signature] });
+}
+
+/** Records the run of `call` in a transaction, which can then commit only with that record. */
+export function recordRun(stores: StoresInUse, transaction: MysqlClient, call: Call): Promise<void> {
+  const write = (client: MysqlClient) => writeCommit(stores, sessionOn(client, "transaction"), call);
+  if (isOrmClient(transaction) && transaction.beforeCommit) return transaction.beforeCommit(write);
+  // Refuses by name what is no MySQL client at all.
+  sessionOn(transaction, "transaction");
+  // A pool or a root object has no transaction, and a wrapper hides the commit that has to be guarded.
+  if (!isMysql2Connection(transaction)) throw notInTransaction();
+  return guardCommit(exitsOfConnection(transaction), write(transaction));
 }

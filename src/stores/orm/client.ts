@@ -1,7 +1,7 @@
 // What the six adapters share: each ORM has its own placeholders, results and errors.
 import { checkOption } from "../../support/options.js";
-import { ignore } from "../../support/time.js";
 import { describeType, fieldOf, isObject, messageOf } from "../../support/values.js";
+import { type Exits, guardCommit } from "../shared/commit-guard.js";
 import type { OrmClient, SqlDialect } from "../shared/orm-client.js";
 import { unexpectedReply } from "../shared/replies.js";
 
@@ -64,22 +64,6 @@ function databaseError(dialect: SqlDialect, error: unknown): unknown {
   return Object.assign(new Error(message, { cause: error }), codes);
 }
 
-/**
- * Gives a statement's result, and makes `commit` wait for it if `source` is a transaction. After a forgotten await,
- * Knex and Sequelize would otherwise send COMMIT first, and the effects would commit without the run's record.
- */
-export function aheadOfCommit<Result>(source: object, statement: PromiseLike<Result>): Promise<Result> {
-  const result = Promise.resolve(statement);
-  const commit = fieldOf(source, "commit");
-  if (typeof commit === "function") {
-    Reflect.set(source, "commit", async (...values: unknown[]) => {
-      await result.catch(ignore);
-      return commit.apply(source, values);
-    });
-  }
-  return result;
-}
-
 /** Makes an `OrmClient`. `send` gives the driver's result, and `source` is the ORM's own object. */
 export function ormClient(
   orm: string,
@@ -97,6 +81,19 @@ export function ormClient(
         throw databaseError(dialect, error);
       }
       return rowsOf(orm, result);
+    },
+  };
+}
+
+/** Gives a client its `beforeCommit`, if it is a transaction and so has exits. */
+export function withExits(client: OrmClient, allExits: Exits[]): OrmClient {
+  if (allExits.length === 0) return client;
+  return {
+    ...client,
+    beforeCommit(record) {
+      const recording = record(client);
+      for (const exits of allExits) guardCommit(exits, recording);
+      return recording;
     },
   };
 }

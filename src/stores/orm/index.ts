@@ -2,7 +2,9 @@
 import { checkOption } from "../../support/options.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 import type { OrmClient } from "../shared/orm-client.js";
-import { aheadOfCommit, checkArgument, firstOf, ormClient, splitAtPlaceholders } from "./client.js";
+import { checkArgument, firstOf, ormClient, splitAtPlaceholders, withExits } from "./client.js";
+import { exitsOfDrizzle, exitsOfNested, exitsOfPrisma, exitsOfTypeOrm } from "./exits.js";
+import { kyselyClient } from "./kysely.js";
 
 export type { OrmClient } from "../shared/orm-client.js";
 
@@ -26,7 +28,8 @@ export function fromPrisma(prisma: PrismaLike): OrmClient {
     "a Prisma transaction or client",
     prisma,
   );
-  return ormClient("Prisma", prisma, ({ text, values }) => prisma.$queryRawUnsafe(text, ...values));
+  const client = ormClient("Prisma", prisma, ({ text, values }) => prisma.$queryRawUnsafe(text, ...values));
+  return withExits(client, exitsOfPrisma(prisma));
 }
 
 /** A Drizzle database or transaction, for PostgreSQL or MySQL. */
@@ -58,7 +61,7 @@ export function fromDrizzle<Query>(db: DrizzleLike<NoInfer<Query>>, sql: Drizzle
     const result = await db.execute(sql(Object.assign(pieces, { raw: pieces }), ...values));
     return statement.dialect === "mysql" ? firstOf(result) : result;
   });
-  return { ...client, driver: fieldOf(db, "$client") };
+  return withExits({ ...client, driver: fieldOf(db, "$client") }, exitsOfDrizzle(db));
 }
 
 /** A `Kysely` instance or one of its transactions. */
@@ -77,12 +80,7 @@ export interface KyselyLike {
  */
 export function fromKysely(db: KyselyLike): OrmClient {
   checkArgument(hasMethods(db, "executeQuery"), "fromKysely", "a Kysely transaction or instance", db);
-  return ormClient("Kysely", db, ({ text, values }) => {
-    // What Kysely's `CompiledQuery.raw` makes.
-    const query = { kind: "RawNode", sqlFragments: [text], parameters: [] };
-    const compiled = { sql: text, parameters: values, query, queryId: { queryId: crypto.randomUUID() } };
-    return db.executeQuery(compiled as never);
-  });
+  return kyselyClient(db);
 }
 
 /** A Knex instance or one of its transactions. */
@@ -100,13 +98,14 @@ export interface KnexLike {
  */
 export function fromKnex(knex: KnexLike): OrmClient {
   checkArgument(hasMethods(knex, "raw", "queryBuilder"), "fromKnex", "a Knex transaction or instance", knex);
-  return ormClient("Knex", knex, async (statement) => {
+  const client = ormClient("Knex", knex, async (statement) => {
     const { pieces, values } = splitAtPlaceholders(statement);
     // Knex takes every question mark for a placeholder, unless it is escaped.
     const text = pieces.map((piece) => piece.replaceAll("?", "\\?")).join("?");
-    const result = await aheadOfCommit(knex, knex.raw(text, values));
+    const result = await knex.raw(text, values);
     return statement.dialect === "mysql" ? firstOf(result) : result;
   });
+  return withExits(client, exitsOfNested(knex, "parentTransaction"));
 }
 
 /** A TypeORM `EntityManager`, `QueryRunner` or `DataSource`. */
@@ -126,7 +125,8 @@ export function fromTypeOrm(manager: TypeOrmLike): OrmClient {
   const isTypeOrm = hasMethods(manager, "getRepository") || hasMethods(manager, "startTransaction");
   const expected = "a TypeORM EntityManager, QueryRunner or DataSource";
   checkArgument(isTypeOrm && hasMethods(manager, "query"), "fromTypeOrm", expected, manager);
-  return ormClient("TypeORM", manager, ({ text, values }) => manager.query(text, values));
+  const client = ormClient("TypeORM", manager, ({ text, values }) => manager.query(text, values));
+  return withExits(client, exitsOfTypeOrm(manager));
 }
 
 /** A `Sequelize` instance. */
@@ -155,15 +155,16 @@ export function fromSequelize(source: SequelizeTransactionLike | SequelizeLike):
   const expected = "a Sequelize transaction or instance";
   checkArgument(hasMethods(sequelize, "query", "getDialect"), "fromSequelize", expected, source);
 
-  return ormClient("Sequelize", source, async ({ dialect, text, values }) => {
+  const client = ormClient("Sequelize", source, async ({ dialect, text, values }) => {
     let position = 0;
     const numbered =
       dialect === "mysql" && values.length ? text.replace(/\?/g, () => `$${++position}`) : text;
     // With `bind`, even an empty one, Sequelize would read the schema's dollar quotes as placeholders.
     const bind = values.length ? values : undefined;
     const options = { bind, transaction, type: "RAW", raw: true, plain: false, nest: false, useMaster: true };
-    const rows = firstOf(await aheadOfCommit(source, sequelize.query(numbered, options as never)));
+    const rows = firstOf(await sequelize.query(numbered, options as never));
     // For an INSERT on MySQL, Sequelize gives the new id in place of rows.
     return typeof rows === "number" ? [] : rows;
   });
+  return withExits(client, exitsOfNested(transaction, "parent"));
 }

@@ -46,7 +46,7 @@ function hexLiteral(value: string): string {
 }
 
 /** Bun names every statement that has parameters, which fails behind PgBouncer. So it is given none. */
-const withValuesInPlace = (text: string, values: string[]): string =>
+export const withValuesInPlace = (text: string, values: string[]): string =>
   text.replace(/\$(\d+)/g, (_, position) => hexLiteral(values[position - 1] as string));
 
 /** Adapts a client, or refuses it by name. `option` is what the user passed it as. */

@@ -1,8 +1,8 @@
 import { checkBoolean } from "../../support/options.js";
-import { ignore } from "../../support/time.js";
+import { finisherOn } from "../shared/finisher.js";
 import type { SqlStoreOptions } from "../shared/sql.js";
 import { type ListableCallbackStores, storesOn } from "../shared/stores.js";
-import { type CallbackRunReference, commitCall } from "../shared/transaction.js";
+import type { CallbackRunReference } from "../shared/transaction.js";
 import { postgresBackend } from "./backend.js";
 import type { PostgresClient } from "./client.js";
 import { connectionOf } from "./connection.js";
@@ -43,18 +43,8 @@ export function createPostgresCallbackStores(options: PostgresCallbackStoresOpti
   const tables = tablesOn(connection, names, createTables);
   const backend = postgresBackend(connection, tables);
 
-  async function finish(transaction: PostgresClient, run: CallbackRunReference): Promise<void> {
-    const call = commitCall(run, backend);
-    await recordRun({ client, names, tables }, transaction, call);
-  }
-
-  return {
-    ...storesOn(backend),
-    finishInTransaction(transaction, run) {
-      const finished = finish(transaction, run);
-      // A forgotten await must not end the process. The run fails anyway, since it has no committed record.
-      finished.catch(ignore);
-      return finished;
-    },
-  };
+  const finishInTransaction = finisherOn(backend, (transaction: PostgresClient, call) =>
+    recordRun({ client, names, tables }, transaction, call),
+  );
+  return { ...storesOn(backend), finishInTransaction };
 }

@@ -18,6 +18,8 @@ export interface OrmClient {
    * and its number in `errno` on MySQL.
    */
   runSql(dialect: SqlDialect, text: string, values: string[]): Promise<unknown[]>;
+  /** Runs `record` in the transaction, which can then commit only if that succeeds. A root object has none. */
+  beforeCommit?(record: (transaction: OrmClient) => Promise<void>): Promise<void>;
 }
 
 /** Whether a client came from `greatwait-receiver/orm`. */

@@ -205,7 +205,7 @@ describe.each(Object.entries(MYSQL_SERVERS))("%s", (serverName, start) => {
       );
     });
 
-    it("refuses one connection as the client, and a pool or a callback connection as the transaction", async () => {
+    it("refuses one connection as the client, and a pool, a wrapper or a callback connection as the transaction", async () => {
       const { pool, stores } = await useReadyStores("mysql2");
       const connection = await useTransaction();
       expect(() => createMysqlCallbackStores({ client: connection })).toThrow(
@@ -213,12 +213,16 @@ describe.each(Object.entries(MYSQL_SERVERS))("%s", (serverName, start) => {
       );
       const codes = [];
       async function handler(delivery) {
-        for (const wrong of [pool, connection.connection]) {
+        for (const wrong of [
+          pool,
+          { query: (text, values) => connection.query(text, values) },
+          connection.connection,
+        ]) {
           codes.push(await stores.finishInTransaction(wrong, delivery).catch(codeOf));
         }
       }
       expect(await receiverOn(stores, { handler }).deliver("occ_1")).toBe("handler_failed");
-      expect(codes).toEqual(["invalid_transaction", "invalid_option"]);
+      expect(codes).toEqual(["invalid_transaction", "invalid_transaction", "invalid_option"]);
     });
   });
 
@@ -338,6 +342,83 @@ describe.each(Object.entries(MYSQL_SERVERS))("%s", (serverName, start) => {
       expect(await receiverOn(stores, { handler }).deliver("occ_1")).toBe("handler_failed");
       await finishing.catch(codeOf);
       expect(await receiverOn(stores).deliver("occ_1")).toBe("handled");
+    });
+
+    it.each([
+      ["commit()", (connection) => connection.commit(), "run_already_finished"],
+      ["COMMIT", (connection) => connection.query(" /* done */ commit work;"), "run_already_finished"],
+      ["a prepared COMMIT", (connection) => connection.execute({ sql: "COMMIT" }), "run_already_finished"],
+      ["a new transaction", (connection) => connection.beginTransaction(), "no error"],
+      ["release()", (connection) => connection.release(), "no error"],
+    ])(
+      "commits no second effect when the error is swallowed or not awaited, before %s",
+      async (name, end, code) => {
+        const { pool, stores, commit, effects, prefix } = await useReadyStores(driver, {
+          poolOptions: { connectionLimit: 1 },
+        });
+        const codes = [];
+        async function handler(delivery) {
+          await commit(delivery, "occ_1");
+          for (const isAwaited of [true, false]) {
+            const connection = await pool.getConnection();
+            await connection.beginTransaction();
+            await connection.query(`INSERT INTO ${prefix}effects VALUES ('again')`);
+            const finishing = stores.finishInTransaction(connection, delivery);
+            if (isAwaited) await finishing.catch(codeOf);
+            codes.push(await Promise.resolve(end(connection)).then(() => "no error", codeOf));
+            if (name !== "release()") connection.release();
+          }
+        }
+        expect(await receiverOn(stores, { handler }).deliver("occ_1")).toBe("handled");
+        await inTransaction(pool, (connection) =>
+          connection.query(`INSERT INTO ${prefix}effects VALUES ('next')`),
+        );
+        expect(await effects()).toBe(2);
+        expect(codes).toEqual([code, code]);
+      },
+    );
+
+    it("commits no effect when a lock timeout on the record is swallowed, and lets a new transaction try again", async () => {
+      const { pool, stores, effects, prefix, table } = await useReadyStores(driver);
+      const rival = await useTransaction();
+      const results = [];
+      async function handler(delivery) {
+        await rival.query(`INSERT INTO ${table} (id, version) VALUES ('commit:run:occ_1', 1)`);
+        const connection = await pool.getConnection();
+        await connection.query(`SET innodb_lock_wait_timeout = ${serverName === "MariaDB" ? 0 : 1}`);
+        for (const _ of [1, 2]) {
+          await connection.beginTransaction();
+          await stores.finishInTransaction(connection, delivery).catch(codeOf);
+          await connection.query(`INSERT INTO ${prefix}effects VALUES ('charge')`);
+          results.push(await connection.commit().then(() => "committed", codeOf));
+          await rival.rollback();
+        }
+        connection.release();
+      }
+      expect(await receiverOn(stores, { handler }).deliver("occ_1")).toBe("handled");
+      expect(results).toEqual(["ER_LOCK_WAIT_TIMEOUT", "committed"]);
+      expect(await effects()).toBe(1);
+    });
+
+    it("keeps a connection out of the pool until a commit that nobody awaits is sent", async () => {
+      const { pool, stores, effects, prefix } = await useReadyStores(driver, {
+        poolOptions: { connectionLimit: 1 },
+      });
+      async function handler(delivery) {
+        const connection = await pool.getConnection();
+        await connection.beginTransaction();
+        await connection.query(`INSERT INTO ${prefix}effects VALUES ('charge')`);
+        stores.finishInTransaction(connection, delivery);
+        connection.commit();
+        connection.release();
+        await inTransaction(pool, async (next) => {
+          await next.query(`INSERT INTO ${prefix}effects VALUES ('declined')`);
+          await sleep(20);
+          throw new Error("declined");
+        }).catch(codeOf);
+      }
+      expect(await receiverOn(stores, { handler }).deliver("occ_1")).toBe("handled");
+      expect(await effects()).toBe(1);
     });
 
     it("refuses a run that finished without a transaction", async () => {

@@ -11,7 +11,6 @@ import * as adapters from "../../../../dist/orm.js";
 import { createPostgresCallbackStores } from "../../../../dist/postgres.js";
 import { backendOf } from "../../../../src/claims/shipped.js";
 import { ROOT } from "../../support/prepare.js";
-import { until } from "../../support/processes.js";
 import { startPostgres } from "../../support/servers.js";
 import { expectToFollowTheRules } from "../differential.ts";
 import { claimOn, receiverOn, redelivery, useServer } from "../harness.js";
@@ -78,8 +77,9 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
 
     describe.each(["its root object", "a driver's pool"])("with the stores on %s", (kind) => {
       let stores = null;
+      const tablePrefix = `t${++serial}_`;
       beforeAll(() => {
-        stores = storesOn(kind === "its root object" ? orm.adapt(orm.root) : pool);
+        stores = storesOn(kind === "its root object" ? orm.adapt(orm.root) : pool, { tablePrefix });
       });
 
       const charge = (delivery, beforeCommit) =>
@@ -95,6 +95,15 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
         expect(await effectsOf(id)).toBe(0);
         expect(await receiverOn(stores, { handler: charge }).deliver(id)).toBe("handled");
         expect(await effectsOf(id)).toBe(1);
+      }
+
+      /** A refused commit has left nothing behind on its connection. */
+      async function expectEveryConnectionToCommit() {
+        const id = newId();
+        await Promise.all(
+          Array.from({ length: POOL_SIZE }, () => orm.transaction((tx) => addEffect(tx, id))),
+        );
+        expect(await effectsOf(id)).toBe(POOL_SIZE);
       }
 
       it("creates the tables, and commits the record with the effect", async () => {
@@ -202,28 +211,80 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
             forgotten = stores.finishInTransaction(orm.adapt(tx), delivery);
             if (order === "before") await addEffect(tx, delivery.occurrenceId);
           });
-        const isRecorded = async (id) => (await stores.inspect(id)).state === "finished";
 
-        // Prisma commits ahead of statements that are waiting to be sent, and has no way to hold that back.
-        if (name === "Prisma" && (order === "after" || database.provider === "mysql")) {
-          it("may commit the effect alone, but then never answers 200", async () => {
-            const id = newId();
-            const code = await receiverOn(stores, { handler }).deliver(id);
-            await forgotten.catch(codeOf);
-            expect(await effectsOf(id)).toBe(1);
-            expect(code === "handler_failed" || (await isRecorded(id))).toBe(true);
-          });
-          return;
-        }
-
-        it("does not repeat the effect", async () => {
+        it("commits the record with the effect", async () => {
           const id = newId();
           const { deliver } = receiverOn(stores, { handler });
-          await deliver(id);
-          await until("the record", () => isRecorded(id), 5000);
+          expect(await deliver(id)).toBe("handled");
           expect(await deliver(id)).toBe("duplicate_run");
           expect(await effectsOf(id)).toBe(1);
         });
+
+        it("commits no second effect", async () => {
+          const id = newId();
+          const twice = (delivery) => charge(delivery).then(() => handler(delivery).catch(codeOf));
+          expect(await receiverOn(stores, { handler: twice }).deliver(id)).toBe("handled");
+          expect(await forgotten.catch(codeOf)).toBe("run_already_finished");
+          expect(await effectsOf(id)).toBe(1);
+          await expectEveryConnectionToCommit();
+        });
+      });
+
+      it("commits no second effect when run_already_finished is swallowed", async () => {
+        const id = newId();
+        let code = "";
+        async function handler(delivery) {
+          await charge(delivery);
+          const second = orm.transaction(async (tx) => {
+            await addEffect(tx, id);
+            code = await stores.finishInTransaction(orm.adapt(tx), delivery).catch(codeOf);
+            await addEffect(tx, id).catch(codeOf);
+          });
+          await second.catch(codeOf);
+        }
+        expect(await receiverOn(stores, { handler }).deliver(id)).toBe("handled");
+        expect(code).toBe("run_already_finished");
+        expect(await effectsOf(id)).toBe(1);
+        await expectEveryConnectionToCommit();
+      });
+
+      it("commits the record from a nested transaction with no await, and only once", async () => {
+        const id = newId();
+        const chargeNested = (delivery) =>
+          orm.transaction(async (outer) => {
+            await addEffect(outer, id);
+            await orm.nested(outer, async (tx) => void stores.finishInTransaction(orm.adapt(tx), delivery));
+          });
+        const handler = (delivery) => chargeNested(delivery).then(() => chargeNested(delivery).catch(codeOf));
+        expect(await receiverOn(stores, { handler }).deliver(id)).toBe("handled");
+        expect(await effectsOf(id)).toBe(1);
+        await expectEveryConnectionToCommit();
+      });
+
+      it("records nothing when a nested transaction rolls back ahead of it, and the outer one commits", async () => {
+        const id = newId();
+        const handler = (delivery) =>
+          orm.transaction(async (outer) => {
+            const nested = orm.nested(outer, async (tx) => {
+              await addEffect(tx, id);
+              await Promise.all([stores.finishInTransaction(orm.adapt(tx), delivery), decline()]);
+            });
+            await nested.catch(codeOf);
+          });
+        expect(await receiverOn(stores, { handler }).deliver(id)).toBe("handler_failed");
+        await expectRetryToRun(id);
+      });
+
+      it("commits the record with no await in a worker that has never used its stores", async () => {
+        const id = newId();
+        const worker = database.createStores({ client: pool, tablePrefix });
+        const handler = (delivery) =>
+          orm.transaction(async (tx) => {
+            await addEffect(tx, id);
+            worker.finishInTransaction(orm.adapt(tx), delivery);
+          });
+        expect(await receiverOn(stores, { handler }).deliver(id)).toBe("handled");
+        expect(await effectsOf(id)).toBe(1);
       });
 
       it("does not deadlock when transactions fill the pool", async () => {

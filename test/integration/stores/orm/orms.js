@@ -1,5 +1,5 @@
-// Each ORM behind one shape. `open(database)` gives `{ root, adapt, transaction, run, close }`, where
-// `transaction(work)` passes `work` the ORM's own transaction, and `run(tx, text)` runs SQL in it.
+// Each ORM behind one shape. `open(database)` gives `{ root, adapt, transaction, nested, run, close }`, where
+// `transaction(work)` and `nested(tx, work)` pass `work` the ORM's own transaction, and `run(tx, text)` runs SQL in it.
 import { drizzle as drizzleOnMysql } from "drizzle-orm/mysql2";
 import { drizzle as drizzleOnPg } from "drizzle-orm/node-postgres";
 import { drizzle as drizzleOnPostgresJs } from "drizzle-orm/postgres-js";
@@ -32,6 +32,7 @@ const onDrizzle = (db, close) => ({
   root: db,
   adapt: (tx) => fromDrizzle(tx, sql),
   transaction: (work) => db.transaction(work),
+  nested: (tx, work) => tx.transaction(work),
   run: (tx, text) => tx.execute(sql.raw(text)),
   close,
 });
@@ -51,6 +52,7 @@ export const ORMS = {
       root: prisma,
       adapt: fromPrisma,
       transaction: (work) => prisma.$transaction(work),
+      nested: (tx, work) => tx.$transaction(work),
       run: (tx, text) => tx.$executeRawUnsafe(text),
       close: () => prisma.$disconnect(),
     };
@@ -66,6 +68,14 @@ export const ORMS = {
       root: db,
       adapt: fromKysely,
       transaction: (work) => db.transaction().execute(work),
+      async nested(trx, work) {
+        await trx.executeQuery(CompiledQuery.raw("SAVEPOINT nested"));
+        await work(trx).catch(async (error) => {
+          await trx.executeQuery(CompiledQuery.raw("ROLLBACK TO SAVEPOINT nested"));
+          throw error;
+        });
+        await trx.executeQuery(CompiledQuery.raw("RELEASE SAVEPOINT nested"));
+      },
       run: (trx, text) => trx.executeQuery(CompiledQuery.raw(text)),
       close: () => db.destroy(),
     };
@@ -80,6 +90,7 @@ export const ORMS = {
       root: knex,
       adapt: fromKnex,
       transaction: (work) => knex.transaction(work),
+      nested: (trx, work) => trx.transaction(work),
       run: (trx, text) => trx.raw(text),
       close: () => knex.destroy(),
     };
@@ -96,6 +107,7 @@ export const ORMS = {
       root: dataSource,
       adapt: fromTypeOrm,
       transaction: (work) => dataSource.transaction(work),
+      nested: (manager, work) => manager.transaction(work),
       run: (manager, text) => manager.query(text),
       close: () => dataSource.destroy(),
     };
@@ -113,6 +125,7 @@ export const ORMS = {
       root: sequelize,
       adapt: fromSequelize,
       transaction: (work) => sequelize.transaction(work),
+      nested: (transaction, work) => sequelize.transaction({ transaction }, work),
       run: (transaction, text) => sequelize.query(text, { transaction }),
       close: () => sequelize.close(),
     };
