@@ -1,7 +1,7 @@
 import { checkOption } from "../../support/options.js";
 import { describeType, fieldOf, hasMethods, isObject } from "../../support/values.js";
 import { isDriversOwn } from "../shared/driver.js";
-import { isOrmClient, type OrmClient, refuseUnadaptedOrm } from "../shared/orm-client.js";
+import { followingDriver, isOrmClient, type OrmClient, refuseUnadaptedOrm } from "../shared/orm-client.js";
 import { unexpectedReply } from "../shared/replies.js";
 import { sharedConnection } from "../shared/transaction.js";
 import { pause } from "./contention.js";
@@ -76,8 +76,8 @@ export async function isInTransaction(session: Session): Promise<boolean> {
   }
 }
 
-/** Adapts the stores' client, or refuses it by name. */
-export function storeSessionOn(client: MysqlClient): Session {
+/** The stores' session on a client, as that is now. */
+function openStoreSession(client: MysqlClient): Session {
   const driver = isOrmClient(client) && isObject(client.driver) ? client.driver : client;
   checkOption(
     !hasMethods(driver, "beginTransaction"),
@@ -110,4 +110,13 @@ export function storeSessionOn(client: MysqlClient): Session {
       return session.run(statement);
     },
   };
+}
+
+/** Adapts the stores' client, or refuses it by name. */
+export function storeSessionOn(client: MysqlClient): Session {
+  const current = followingDriver(client, () => openStoreSession(client));
+  const { name, runBoth } = current();
+  const session: Session = { name, run: (statement) => current().run(statement) };
+  if (runBoth) session.runBoth = (first, second) => (current().runBoth ?? runBoth)(first, second);
+  return session;
 }

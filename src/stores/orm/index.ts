@@ -1,6 +1,7 @@
 // Adapts ORMs for the PostgreSQL and MySQL stores. No ORM is imported: each type is the part that is used.
 import { checkOption } from "../../support/options.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
+import { isDriversOwn } from "../shared/driver.js";
 import type { OrmClient } from "../shared/orm-client.js";
 import { checkArgument, firstOf, ormClient, splitAtPlaceholders, withExits } from "./client.js";
 import { exitsOfDrizzle, exitsOfNested, exitsOfPrisma, exitsOfTypeOrm } from "./exits.js";
@@ -126,7 +127,16 @@ export function fromTypeOrm(manager: TypeOrmLike): OrmClient {
   const expected = "a TypeORM EntityManager, QueryRunner or DataSource";
   checkArgument(isTypeOrm && hasMethods(manager, "query"), "fromTypeOrm", expected, manager);
   const client = ormClient("TypeORM", manager, ({ text, values }) => manager.query(text, values));
-  return withExits(client, exitsOfTypeOrm(manager));
+  // Only a `DataSource` has `initialize`. If its `query` is replaced, it may pick a database by who is calling.
+  if (!isDriversOwn(manager, "query", "initialize")) return withExits(client, exitsOfTypeOrm(manager));
+  return {
+    ...client,
+    // Each `initialize()` makes a new pool: `master` on PostgreSQL, and `pool` on MySQL.
+    get driver() {
+      const driver = fieldOf(manager, "driver");
+      return fieldOf(driver, "master") ?? fieldOf(driver, "pool");
+    },
+  };
 }
 
 /** A `Sequelize` instance. */

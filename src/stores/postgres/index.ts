@@ -1,11 +1,12 @@
 import { checkBoolean } from "../../support/options.js";
 import { finisherOn } from "../shared/finisher.js";
+import { followingDriver } from "../shared/orm-client.js";
 import type { SqlStoreOptions } from "../shared/sql.js";
 import { type ListableCallbackStores, storesOn } from "../shared/stores.js";
 import type { CallbackRunReference } from "../shared/transaction.js";
 import { postgresBackend } from "./backend.js";
 import type { PostgresClient } from "./client.js";
-import { connectionOf } from "./connection.js";
+import { type Connection, connectionOf } from "./connection.js";
 import { namesOf, type PostgresSchemaOptions } from "./names.js";
 import { tablesOn } from "./tables.js";
 import { recordRun } from "./transaction.js";
@@ -36,7 +37,8 @@ export interface PostgresCallbackStores extends ListableCallbackStores {
  * const stores = createPostgresCallbackStores({ client: new pg.Pool() });
  */
 export function createPostgresCallbackStores(options: PostgresCallbackStoresOptions): PostgresCallbackStores {
-  const connection = connectionOf(options?.client);
+  const current = followingDriver(options?.client, () => connectionOf(options?.client));
+  const connection: Connection = { ...current(), query: (text, values) => current().query(text, values) };
   const { client, createTables = true } = options;
   checkBoolean(createTables, "createTables");
   const names = namesOf(options);

@@ -10,7 +10,7 @@ export interface OrmClient {
   readonly orm: string;
   /** The ORM's own object. Two clients with the same source use the same connections. */
   readonly source: object;
-  /** The driver's pool or connection, if the ORM was built on one that the user made, as Drizzle is. */
+  /** The driver's pool or connection, if the ORM shows it. TypeORM's comes and goes: see `followingDriver`. */
   readonly driver?: unknown;
   /**
    * Runs one statement, and gives its rows as objects: none, if it returns none. Placeholders are `$1` and
@@ -25,6 +25,19 @@ export interface OrmClient {
 /** Whether a client came from `greatwait-receiver/orm`. */
 export const isOrmClient = (client: unknown): client is OrmClient =>
   typeof fieldOf(client, "orm") === "string" && hasMethods(client, "runSql");
+
+/** Gives a getter for what `open` makes of a client. It opens again when an ORM has a new pool. */
+export function followingDriver<Opened>(client: unknown, open: () => Opened): () => Opened {
+  const poolOf = () => (isOrmClient(client) ? client.driver : undefined);
+  let pool = poolOf();
+  let opened = open();
+  return () => {
+    const current = poolOf() ?? pool;
+    if (current !== pool) opened = open();
+    pool = current;
+    return opened;
+  };
+}
 
 /** ORM objects that could be taken for a driver's. They are told apart only so as to name the cure. */
 const ORMS = [

@@ -13,7 +13,7 @@ import { backendOf } from "../../../../src/claims/shipped.js";
 import { ROOT } from "../../support/prepare.js";
 import { startPostgres } from "../../support/servers.js";
 import { expectToFollowTheRules } from "../differential.ts";
-import { claimOn, receiverOn, redelivery, useServer } from "../harness.js";
+import { claimOn, gate, receiverOn, redelivery, useServer } from "../harness.js";
 import { openPool as openMysqlPool } from "../mysql/backend.js";
 import { addressOf, MYSQL_SERVERS } from "../mysql/servers.js";
 import { openPool as openPgPool } from "../postgres/backend.js";
@@ -51,6 +51,19 @@ const DATABASES = {
 let serial = 0;
 const newId = () => `occ_${++serial}`;
 const codeOf = (error) => error.code;
+
+async function expectToPassAFullPool(orm, { occurrences, inspect }) {
+  const gates = Array.from({ length: POOL_SIZE }, gate);
+  const transactions = gates.map(({ wait }) => orm.transaction(wait));
+  await Promise.all(gates.map(({ reached }) => reached));
+  const claim = claimOn(newId());
+  expect(await occurrences.claim(claim)).toBe("claimed");
+  expect(await occurrences.renew(claim)).toBe(true);
+  await occurrences.finish(claim);
+  expect((await inspect(claim.id)).state).toBe("finished");
+  for (const { open } of gates) open();
+  await Promise.all(transactions);
+}
 
 describe.each(Object.entries(DATABASES))("%s", (_, database) => {
   const server = useServer(database.start);
@@ -297,6 +310,30 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
     it("follows the claim rules on its root object", async () => {
       await expectToFollowTheRules(backendOf(storesOn(orm.adapt(orm.root))), 1);
     });
+
+    // The other ORMs show no pool.
+    if (/^(Drizzle|TypeORM)$/.test(name)) {
+      it("renews and finishes on its root object while transactions fill the pool", async () => {
+        await expectToPassAFullPool(orm, storesOn(orm.adapt(orm.root)));
+      });
+    }
+
+    if (name === "TypeORM") {
+      it("follows its pool through destroy() and initialize(), whenever the stores were made", async () => {
+        const madeAfter = storesOn(orm.adapt(orm.root));
+        await madeAfter.inspect(newId());
+        await orm.root.destroy();
+        const madeBefore = storesOn(orm.adapt(orm.root));
+        for (const stores of [madeAfter, madeBefore]) await expect(stores.inspect(newId())).rejects.toThrow();
+        await orm.root.initialize();
+        for (const stores of [madeAfter, madeBefore]) {
+          await expectToPassAFullPool(orm, stores);
+          const handler = (delivery) =>
+            orm.transaction((tx) => stores.finishInTransaction(orm.adapt(tx), delivery));
+          expect(await receiverOn(stores, { handler }).deliver(newId())).toBe("handled");
+        }
+      });
+    }
 
     it("does not commit a transaction that is given as the client", async () => {
       const id = newId();
