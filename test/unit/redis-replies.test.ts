@@ -7,7 +7,7 @@ import { key, occurrenceId, sign, summary } from "../support/receiver.js";
 
 const check = (...args) => fc.assert(fc.asyncProperty(...args), { seed: 20_260_823, numRuns: 200 });
 
-/** By name: a client that answers each script with `respond(tag, request)`. */
+/** By name: a client that answers each script with `respond(tag, args)`. */
 const CLIENTS = {
   "a { call } object": (run) => ({ call: (_, args) => run(args) }),
   "a { sendCommand } object": (run) => ({ sendCommand: run }),
@@ -22,6 +22,7 @@ const CLIENTS = {
   },
 };
 
+const isTag = (text) => /^greatwait-\d+$/.test(text);
 const reply = (tag, result) => `${tag} ${JSON.stringify(result)}`;
 const exactly = (answer) => (tag) => reply(tag, { answers: [answer] });
 
@@ -91,12 +92,19 @@ function wrongResponse(right) {
           distort(exactly(text)(tag)),
     ),
     wrongAnswers.map((answers) => (tag) => reply(tag, { answers })),
+    fc
+      .oneof(
+        fc.jsonValue(),
+        otherAnswer,
+        answer.map((text) => [text]),
+      )
+      .map((all) => (tag) => reply(tag, { all })),
   );
 }
 
 describe.each(Object.keys(CLIENTS))("%s", (name) => {
   const storesOn = (respond) =>
-    createRedisCallbackStores({ client: CLIENTS[name]((args) => respond(args.at(-2), args.at(-1))) });
+    createRedisCallbackStores({ client: CLIENTS[name]((args) => respond(args.find(isTag), args)) });
 
   async function deliverWith(respond) {
     const handler = vi.fn();
@@ -105,19 +113,17 @@ describe.each(Object.keys(CLIENTS))("%s", (name) => {
   }
 
   it("is believed when it gives the exact reply", async () => {
-    const works = (tag, request) => {
-      const answers = JSON.parse(request).calls.map(([operation]) =>
-        operation === "claim" ? "claimed" : "done",
-      );
-      return reply(tag, { answers });
-    };
-    expect(await deliverWith(works)).toEqual({ answer: "200 handled", runs: 1 });
+    const answerTo = (args) => (args.includes("claim") ? "claimed" : "done");
+    for (const resultOf of [(answer) => ({ answers: [answer] }), (all) => ({ all })]) {
+      const works = (tag, args) => reply(tag, resultOf(answerTo(args)));
+      expect(await deliverWith(works)).toEqual({ answer: "200 handled", runs: 1 });
+    }
   });
 
   it("gets 503 and runs nothing with any other reply to a claim", () =>
     check(wrongResponse(["claimed", "finished", "delivery_finished"]), async (respond) => {
       // Releases succeed, or the receiver would go on trying them after the test.
-      const onlyToClaims = (tag, request) => (request.includes('"claim"') ? respond : exactly("done"))(tag);
+      const onlyToClaims = (tag, args) => (args.includes("claim") ? respond : exactly("done"))(tag);
       expect(await deliverWith(onlyToClaims)).toEqual({ answer: "503 store_unavailable", runs: 0 });
     }));
 

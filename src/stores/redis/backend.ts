@@ -20,18 +20,19 @@ const CHECK_EVERY_MS = 100;
 
 const NOT_A_RECORD = "A Redis key under the stores' prefix holds something other than a record.";
 
-/** A call, in the order in which the script unpacks it. */
-const argumentsOf = (call: Call) => [
-  call.operation,
-  call.owner,
-  call.operation === "finish" ? call.retainMs : call.leaseMs,
-  call.redeliveryAttempt,
-  call.strictOnceOnly,
-  call.deliveryRecordId !== undefined,
-];
-
 /** Whether a call would start work, and so may be refused by a server that is full or may evict. */
 const startsWork = ({ operation, owner }: Call) => operation === "claim" && owner !== DOUBT_OWNER;
+
+/** All that the script needs of a call but its ids and owner, in the script's order. A batch has it in common. */
+const termsOf = (call: Call): string[] => [
+  call.operation,
+  // As JSON, since Lua would take the text NaN for a number.
+  JSON.stringify(call.operation === "finish" ? call.retainMs : call.leaseMs),
+  `${call.redeliveryAttempt}`,
+  `${call.strictOnceOnly}`,
+  `${call.deliveryRecordId !== undefined}`,
+  `${startsWork(call)}`,
+];
 
 /** Redis as a backend. */
 export function redisBackend(
@@ -41,28 +42,32 @@ export function redisBackend(
   const keyspace = keyspaceOn(connection, keyPrefix);
   const sweeper = sweeperOn(keyspace);
   let checkedUntil = -Infinity;
+  let underWay = 0;
 
   /** Whether every call reaches the same server, whoever makes it and whatever its key. */
   const isOneServer = () => connection.isDriver && !keyspace.isSpread;
 
-  /** Runs the script on calls that all start work, or none of which does. */
-  async function answersTo(calls: Call[]): Promise<unknown> {
+  /** Runs the script on calls that have the same terms. */
+  async function resultFor(calls: Call[]): Promise<Record<string, unknown>> {
+    const first = calls[0] as Call;
+    const isNewWork = startsWork(first);
+    const checkEviction =
+      isNewWork && !allowEviction && (!isOneServer() || performance.now() >= checkedUntil);
+    const sweeps = isNewWork && sweeper.takeTurn();
+    const listDue = sweeps && !keyspace.isSpread;
+
     const ids: string[] = [];
-    for (const { id, deliveryRecordId } of calls) {
+    const args = [...termsOf(first), `${checkEviction}`, `${listDue}`];
+    for (const { id, deliveryRecordId, owner } of calls) {
       ids.push(id);
       if (deliveryRecordId !== undefined) ids.push(deliveryRecordId);
+      args.push(owner);
     }
-    const request = { calls: calls.map(argumentsOf), startsWork: calls.some(startsWork) };
-    if (!request.startsWork) return (await keyspace.write(APPLY, ids, request)).answers;
-
-    const checkEviction = !allowEviction && (!isOneServer() || performance.now() >= checkedUntil);
-    const sweeps = sweeper.takeTurn();
-    const listDue = sweeps && !keyspace.isSpread;
     try {
-      const { answers, due } = await keyspace.write(APPLY, ids, { ...request, checkEviction, listDue });
+      const result = await keyspace.write(APPLY, ids, args);
       if (checkEviction) checkedUntil = performance.now() + CHECK_EVERY_MS;
-      if (sweeps) sweeper.start(listDue ? idsIn(due) : undefined);
-      return answers;
+      if (sweeps) sweeper.start(listDue ? idsIn(result.due) : undefined);
+      return result;
     } catch (error) {
       // A full server takes no claim until expired records have made room.
       if (sweeps && hasErrorCode(error, "OOM")) sweeper.start();
@@ -71,7 +76,7 @@ export function redisBackend(
   }
 
   async function sendBatch(calls: Call[]): Promise<(Reply | Error)[]> {
-    const answers = await answersTo(calls);
+    const { all, answers = calls.map(() => all) } = await resultFor(calls);
     if (!Array.isArray(answers) || answers.length !== calls.length)
       throw unexpectedReply(connection.name, answers);
     return calls.map((call, at) => {
@@ -87,16 +92,20 @@ export function redisBackend(
   }
 
   const sendTogether = batched(sendBatch, {
-    laneOf: (call) => (startsWork(call) ? "claims" : "others"),
+    laneOf: (call) => termsOf(call).join(),
     maxCalls: MAX_CALLS,
   });
 
   async function apply(call: Call): Promise<Reply> {
     if (!keyspace.isSpread) {
+      // With nothing else under way, waiting for company would only cost a turn of the event loop.
+      const send = underWay++ > 0 && isOneServer() ? sendTogether : sendAlone;
       try {
-        return await (isOneServer() ? sendTogether(call) : sendAlone(call));
+        return await send(call);
       } catch (error) {
         if (!hasErrorCode(error, "CROSSSLOT")) throw error;
+      } finally {
+        underWay--;
       }
     }
     // Each key gets a script of its own, and the client pipelines them to their nodes.

@@ -5,7 +5,7 @@ import { parseJson, unexpectedReply } from "../shared/replies.js";
 import type { Connection } from "./client.js";
 
 /** Runs one of the scripts, and gives its result. */
-export type Evaluate = (script: string, keys: string[], request: object) => Promise<Record<string, unknown>>;
+export type Evaluate = (script: string, keys: string[], args: string[]) => Promise<Record<string, unknown>>;
 
 /** Whether Redis replied with this error code. Upstash and some proxies put words of their own before it. */
 export const hasErrorCode = (error: unknown, code: string): boolean =>
@@ -55,12 +55,12 @@ export function evaluatorOn({ name, send }: Connection): Evaluate {
     }
   }
 
-  return async (script, keys, request) => {
+  return async (script, keys, args) => {
     // The reply must repeat the tag, so that one meant for another call is never believed.
     const tag = `greatwait-${++sent}`;
     let reply: unknown;
     try {
-      reply = await run(script, [`${keys.length}`, ...keys, tag, JSON.stringify(request)], keys[0]);
+      reply = await run(script, [`${keys.length}`, ...keys, tag, ...args], keys[0]);
     } catch (error) {
       throw explained(error);
     }

@@ -12,7 +12,7 @@ export interface Keyspace {
   /** Whether keys are spread over slots, so that a script can take only one. It may turn true at any time. */
   readonly isSpread: boolean;
   /** Runs a script that changes records and their entries in the index. */
-  write(script: string, ids: string[], request: object): Promise<Record<string, unknown>>;
+  write(script: string, ids: string[], args: string[]): Promise<Record<string, unknown>>;
   read(ids: string[]): Promise<Snapshot>;
   /** Deletes those of these records that are obsolete, and keeps the others from eviction. */
   sweep(ids: string[]): Promise<void>;
@@ -30,13 +30,13 @@ export function keyspaceOn(connection: Connection, keyPrefix: string): Keyspace 
   const findPrefix = prefixFinder(connection, keyPrefix);
   let isSpread = connection.primaries !== undefined && !hasHashTag(keyPrefix);
 
-  async function run(script: string, ids: string[], request: object) {
+  async function run(script: string, ids: string[], args: string[]) {
     const prefix = await findPrefix();
     try {
       return await evaluate(
         script,
         ids.map((id) => prefix + id),
-        request,
+        args,
       );
     } catch (error) {
       // Some hosts put a cluster behind one address, so that a plain client meets its slots.
@@ -45,10 +45,11 @@ export function keyspaceOn(connection: Connection, keyPrefix: string): Keyspace 
     }
   }
 
-  async function write(script: string, ids: string[], request: object) {
-    if (!isSpread) return run(script, [...ids, "index"], { ids, ...request });
+  async function write(script: string, ids: string[], args: string[]) {
+    const withFirstId = [ids[0] as string, ...args];
+    if (!isSpread) return run(script, [...ids, "index"], withFirstId);
 
-    const result = await run(script, ids, { ids, ...request });
+    const result = await run(script, ids, withFirstId);
     // The index decides no claim, so no call waits for it. A later write or a scan mends a lost change.
     const index = `${await findPrefix()}index`;
     const change = async (command: string, args: unknown) =>
@@ -77,7 +78,7 @@ export function keyspaceOn(connection: Connection, keyPrefix: string): Keyspace 
   }
 
   async function readGroup(ids: string[]): Promise<Snapshot> {
-    const result = await run(READ, ids, {});
+    const result = await run(READ, ids, []);
     const { now, texts } = result;
     if (typeof now !== "number" || !isTextList(texts) || texts.length !== ids.length) {
       throw unexpectedReply(connection.name, result);
@@ -97,10 +98,10 @@ export function keyspaceOn(connection: Connection, keyPrefix: string): Keyspace 
       return { now: groups[0]?.now ?? Date.now(), records: groups.flatMap(({ records }) => records) };
     },
     async sweep(ids) {
-      await inGroups(ids, (group) => write(SWEEP, group, {}));
+      await inGroups(ids, (group) => write(SWEEP, group, []));
     },
     async list(which) {
-      const result = await run(LIST, ["index"], { which });
+      const result = await run(LIST, ["index"], [which]);
       const ids = idsIn(result.ids);
       if (!ids) throw unexpectedReply(connection.name, result);
       return ids;

@@ -5,7 +5,7 @@
 // A held run's score is minus the end of its lease, and any other record's is its expiry. So the scores
 // below -now are the held runs, and those from -now to now are due to be swept.
 //
-// Each script takes a tag and a JSON request, and replies with one string: the tag, a space, then JSON.
+// Each script takes a tag as `ARGV[1]`, and replies with one string: the tag, a space, then JSON.
 import { FOREVER_MS } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
@@ -19,7 +19,6 @@ if time.err then
   return redis.error_reply('NOPERM Leases run on the clock of Redis, so its user needs +time. ' .. time.err)
 end
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local request = cjson.decode(ARGV[2])
 
 -- A lease that has ended can still be renewed if nobody took it, so it is kept for another minute.
 local oldestLease = now - 60000
@@ -34,12 +33,25 @@ local function reply(result)
 end
 `;
 
-/** `KEYS` are the records of `request.ids`, then the index, unless that is in another slot of a cluster. */
-const RECORDS = `
-local ids = request.ids
-local index = KEYS[#ids + 1]
-local texts = redis.call('MGET', unpack(KEYS, 1, #ids))
+/**
+ * `KEYS` are records, then the index, unless that is in another slot of a cluster. `ARGV[2]` is the first
+ * record's id, which shows where the id starts in every key, whatever prefix the client has added.
+ */
+const OPEN = `
+local idStart = #KEYS[1] - #ARGV[2] + 1
+local function idOf(at)
+  return string.sub(KEYS[at], idStart)
+end
 
+local index = idOf(#KEYS) == 'index' and KEYS[#KEYS]
+local count = index and #KEYS - 1 or #KEYS
+local texts = redis.call('MGET', unpack(KEYS, 1, count))
+`;
+
+/** A full server refuses to grow only until a script has written something, and it allows PERSIST. */
+const ALLOW_WRITES_WHEN_FULL = "redis.call('PERSIST', KEYS[1])";
+
+const RECORDS = `
 -- Gives nil if the key holds something other than a record.
 local function load(at)
   if not texts[at] then
@@ -64,7 +76,7 @@ end
 
 local function isHeldRun(record)
   return record.leaseUntil > oldestLease and record.owner ~= '${DOUBT_OWNER}'
-    and string.find(ids[record.at], '^run:') ~= nil
+    and string.find(idOf(record.at), '^run:') ~= nil
 end
 
 local function isObsolete(record)
@@ -81,27 +93,19 @@ end
 -- Writes are gathered, so that a batch costs one command of each kind.
 local toSet, toDelete, toIndex, toUnindex = {}, {}, {}, {}
 
-local function setText(at, text)
-  toSet[#toSet + 1] = KEYS[at]
-  toSet[#toSet + 1] = text
-end
-
-local function setScore(at, score)
+local function addToIndex(record)
+  local score = isHeldRun(record) and -record.leaseUntil or expiryOf(record)
   if score >= ${FOREVER_MS} then
-    toUnindex[#toUnindex + 1] = ids[at]
+    table.insert(toUnindex, idOf(record.at))
   else
-    toIndex[#toIndex + 1] = digits(score)
-    toIndex[#toIndex + 1] = ids[at]
+    table.insert(toIndex, digits(score))
+    table.insert(toIndex, idOf(record.at))
   end
 end
 
-local function addToIndex(record)
-  setScore(record.at, isHeldRun(record) and -record.leaseUntil or expiryOf(record))
-end
-
 local function delete(record)
-  toDelete[#toDelete + 1] = KEYS[record.at]
-  toUnindex[#toUnindex + 1] = ids[record.at]
+  table.insert(toDelete, KEYS[record.at])
+  table.insert(toUnindex, idOf(record.at))
 end
 
 -- With no index at hand, its changes go into the result for the client to make.
@@ -114,11 +118,6 @@ local function writeAndReply(result)
   if not index and #toIndex > 0 then result.toIndex = toIndex end
   if not index and #toUnindex > 0 then result.toUnindex = toUnindex end
   return reply(result)
-end
-
--- A full server refuses to grow only until a script has written something, and it allows PERSIST.
-local function allowWritesWhenFull()
-  redis.call('PERSIST', KEYS[1])
 end
 `;
 
@@ -181,39 +180,76 @@ local function applyPair(operation, delivery, run, owner, ms, attempt, strict)
 end
 `;
 
-/** What the rules come to for the two pairs of an ordinary callback. Skipping the rest halves their cost. */
+/** Reads the calls, which differ only in their records and owners, and decides whether to take them. */
+const CALLS = `
+local operation, ms, attempt = ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+local strict, arePairs = ARGV[6] ~= 'false', ARGV[7] == 'true'
+local startWork, checkEviction, listDue = ARGV[8] == 'true', ARGV[9] == 'true', ARGV[10] == 'true'
+local owners = { unpack(ARGV, 11) }
+
+local info = checkEviction and redis.pcall('INFO', 'memory')
+if type(info) == 'string' and not string.find(info, '\\nmaxmemory:0\\r', 1, true) then
+  local policy = string.match(info, '\\nmaxmemory_policy:(allkeys%S+)')
+  if policy then
+    return redis.error_reply('ERR Redis may forget finished work, as its maxmemory-policy is ' .. policy ..
+      '. Use noeviction or a volatile-* policy, or accept repeats with allowEviction: true.')
+  end
+end
+-- A full server takes no new work, but what ran must be recorded.
+if not startWork then ${ALLOW_WRITES_WHEN_FULL} end
+`;
+
+/**
+ * What the rules come to for ordinary callbacks: the claim of two new records, and the finish of two that hold
+ * only their owner's lease. A batch of those ends here, at half the cost. Any other batch is left untouched.
+ */
 const SHORTCUTS = `
-local function claimIfNew(run, delivery, owner, leaseMs)
-  if texts[run] or texts[delivery] then return nil end
-  setText(run, '0 0 0 ' .. digits(now + leaseMs) .. ' ' .. owner)
-  setScore(run, -(now + leaseMs))
-  setText(delivery, '0 0 0 ' .. digits(now + ${REPLAY_WINDOW_MS}) .. ' ' .. owner)
-  setScore(delivery, now + ${REPLAY_WINDOW_MS})
+local function claimIfAllNew(runEnd, deliveryEnd)
+  local toSet, toIndex, heldScore = {}, {}, '-' .. runEnd
+  for call, owner in ipairs(owners) do
+    local run, delivery, at = 2 * call - 1, 2 * call, 4 * call - 3
+    if texts[run] or texts[delivery] then return nil end
+    toSet[at], toSet[at + 1] = KEYS[run], '0 0 0 ' .. runEnd .. ' ' .. owner
+    toSet[at + 2], toSet[at + 3] = KEYS[delivery], '0 0 0 ' .. deliveryEnd .. ' ' .. owner
+    toIndex[at], toIndex[at + 1] = heldScore, idOf(run)
+    toIndex[at + 2], toIndex[at + 3] = deliveryEnd, idOf(delivery)
+  end
+  redis.call('ZADD', index, unpack(toIndex))
+  redis.call('MSET', unpack(toSet))
   return 'claimed'
 end
 
-local function holdsOnlyLeaseOf(at, owner)
-  return texts[at] and string.match(texts[at], '^0 0 0 %d+ (.*)$') == owner
+local function holdsOnlyLease(at, owner)
+  local _, beforeOwner = string.find(texts[at] or '', '^0 0 0 %d+ ')
+  return beforeOwner and string.sub(texts[at], beforeOwner + 1) == owner
 end
 
 -- The delivery's score is left a little early, which a sweep allows for.
-local function finishIfFirst(run, delivery, owner, retainMs)
-  if not holdsOnlyLeaseOf(run, owner) or not holdsOnlyLeaseOf(delivery, owner) then return nil end
-  setText(run, '1 0 ' .. digits(now + retainMs) .. ' 0 ')
-  setScore(run, now + retainMs)
-  setText(delivery, '1 0 ' .. digits(now + ${REPLAY_WINDOW_MS}) .. ' 0 ')
+local function finishIfAllFirst(runEnd, deliveryEnd)
+  local toSet, toIndex, isForEver = {}, {}, now + ms >= ${FOREVER_MS}
+  local runText, deliveryText = '1 0 ' .. runEnd .. ' 0 ', '1 0 ' .. deliveryEnd .. ' 0 '
+  for call, owner in ipairs(owners) do
+    local run, delivery, at = 2 * call - 1, 2 * call, 4 * call - 3
+    if not holdsOnlyLease(run, owner) or not holdsOnlyLease(delivery, owner) then return nil end
+    toSet[at], toSet[at + 1] = KEYS[run], runText
+    toSet[at + 2], toSet[at + 3] = KEYS[delivery], deliveryText
+    if not isForEver then toIndex[#toIndex + 1] = runEnd end
+    toIndex[#toIndex + 1] = idOf(run)
+  end
+  redis.call(isForEver and 'ZREM' or 'ZADD', index, unpack(toIndex))
+  redis.call('MSET', unpack(toSet))
   return 'done'
+end
+
+local shortcut = (startWork and claimIfAllNew) or (operation == 'finish' and attempt == 0 and finishIfAllFirst)
+if shortcut and arePairs and index then
+  local answer = shortcut(string.format('%d', now + ms), string.format('%d', now + ${REPLAY_WINDOW_MS}))
+  if answer then return reply({ all = answer, due = listDue and dueIds(index) }) end
 end
 `;
 
-/** Applies `request.calls`. Each takes the next record, and a pair the next two. */
-export const APPLY = `${START}${RECORDS}${RULES}${SHORTCUTS}
-local function evictingPolicy()
-  local info = redis.pcall('INFO', 'memory')
-  if type(info) ~= 'string' or string.find(info, '\\nmaxmemory:0\\r', 1, true) then return nil end
-  return string.match(info, '\\nmaxmemory_policy:(allkeys%S+)')
-end
-
+/** Applies calls that are alike. Each takes the next record, and a pair the next two: run, then delivery. */
+export const APPLY = `${START}${OPEN}${CALLS}${SHORTCUTS}${RECORDS}${RULES}
 local function save(record)
   -- Release 0.1 gave each record a TTL, which writing it again takes away.
   if not record.changed and not (texts[record.at] and redis.call('PTTL', KEYS[record.at]) > 0) then return end
@@ -221,17 +257,18 @@ local function save(record)
     if texts[record.at] then delete(record) end
     return
   end
-  setText(record.at, (record.automatic and '1 ' or '0 ') .. digits(record.redelivery) .. ' ' ..
+  table.insert(toSet, KEYS[record.at])
+  table.insert(toSet, (record.automatic and '1 ' or '0 ') .. digits(record.redelivery) .. ' ' ..
     digits(record.retainUntil) .. ' ' .. digits(record.leaseUntil) .. ' ' .. (record.owner or ''))
   addToIndex(record)
 end
 
-local function apply(at, operation, owner, ms, attempt, strict, isPair)
-  local record, delivery = load(at), isPair and load(at + 1)
-  if not record or (isPair and not delivery) then return 'not_a_record' end
+local function apply(at, owner)
+  local record, delivery = load(at), arePairs and load(at + 1)
+  if not record or (arePairs and not delivery) then return 'not_a_record' end
 
   local answer
-  if isPair then
+  if arePairs then
     answer = applyPair(operation, delivery, record, owner, ms, attempt, strict)
     save(delivery)
   else
@@ -241,33 +278,20 @@ local function apply(at, operation, owner, ms, attempt, strict, isPair)
   return answer == 'busy' and 'busy ' .. record.owner or answer
 end
 
-local policy = request.checkEviction and evictingPolicy()
-if policy then
-  return redis.error_reply('ERR Redis may forget finished work, as its maxmemory-policy is ' .. policy ..
-    '. Use noeviction or a volatile-* policy, or accept repeats with allowEviction: true.')
+local answers = {}
+for call, owner in ipairs(owners) do
+  answers[call] = apply(arePairs and 2 * call - 1 or call, owner)
 end
--- A full server takes no new work, but what ran must be recorded.
-if not request.startsWork then allowWritesWhenFull() end
-
-local answers, at = {}, 1
-for position, call in ipairs(request.calls) do
-  local operation, owner, ms, attempt, strict, isPair = unpack(call)
-  local answer
-  if isPair and operation == 'claim' then answer = claimIfNew(at, at + 1, owner, ms) end
-  if isPair and operation == 'finish' and attempt == 0 then answer = finishIfFirst(at, at + 1, owner, ms) end
-  answers[position] = answer or apply(at, operation, owner, ms, attempt, strict, isPair)
-  at = at + (isPair and 2 or 1)
-end
-return writeAndReply({ answers = answers, due = request.listDue and dueIds(index) })
+return writeAndReply({ answers = answers, due = listDue and dueIds(index) })
 `;
 
 /** Deletes the records that are obsolete, and leaves each of the others indexed and without a TTL. */
-export const SWEEP = `${START}${RECORDS}
-allowWritesWhenFull()
-for at, id in ipairs(ids) do
+export const SWEEP = `${START}${OPEN}${RECORDS}
+${ALLOW_WRITES_WHEN_FULL}
+for at = 1, count do
   local record = load(at)
   if not record then
-    toUnindex[#toUnindex + 1] = id
+    table.insert(toUnindex, idOf(at))
   elseif isObsolete(record) then
     delete(record)
   else
@@ -289,7 +313,7 @@ return reply({ now = now, texts = texts })
 
 /** Gives the ids in the index `KEYS[1]` that are held, or a step's worth of those that are due. */
 export const LIST = `${START}
-if request.which == 'due' then return reply({ ids = dueIds(KEYS[1]) }) end
+if ARGV[2] == 'due' then return reply({ ids = dueIds(KEYS[1]) }) end
 local held = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', -now)
 return reply({ ids = #held > 0 and held })
 `;

@@ -81,6 +81,12 @@ describe.each([
     expect(expiring).toEqual(["delivery:dlv_a", "run:occ_a"]);
   });
 
+  it("keeps no entry for a callback's run that is retained for ever", async () => {
+    const { client, stores, keyOf } = await open();
+    await receiverOn(stores, { strictOnceOnly: true }).deliver("occ_a", { deliveryId: "dlv_a" });
+    expect(await client.zrange(keyOf("index"), 0, -1)).toEqual(["delivery:dlv_a"]);
+  });
+
   it("deletes what has expired, and nothing else", async () => {
     const { client, stores, keyOf, storedIds, withTraffic } = await open();
     const { occurrences, replay } = stores;

@@ -76,6 +76,42 @@ describe.each(["redis-server", "valkey-server"])("%s", (name) => {
     });
   });
 
+  it("answers each call of a batch in which only some are ordinary", async () => {
+    const { stores } = await useStores(server, "node-redis");
+    const { backend } = stores.occurrences.claim[Symbol.for("greatwait.backend.v1")];
+    async function answers(operation, names, owner = "ours") {
+      const terms = {
+        operation,
+        owner,
+        leaseMs: 60_000,
+        retainMs: 60_000,
+        redeliveryAttempt: 0,
+        strictOnceOnly: false,
+      };
+      const pairOf = (name) => ({
+        ...terms,
+        id: `run:${name}`,
+        deliveryRecordId: `delivery:${owner}-${name}`,
+      });
+      return (await Promise.all(names.map((name) => backend.apply(pairOf(name))))).map(
+        ({ answer }) => answer,
+      );
+    }
+    await answers("claim", ["held", "finished"], "theirs");
+    await answers("finish", ["finished"], "theirs");
+
+    const claimed = await answers("claim", ["a", "b", "held", "finished", "c"]);
+    expect(claimed).toEqual(["claimed", "claimed", "busy", "finished", "claimed"]);
+    await answers("finish", ["a", "b", "held", "c"]);
+    expect(await answers("claim", ["a", "b", "held", "c"], "late")).toEqual(Array(4).fill("finished"));
+    expect(await stores.running()).toMatchObject([{ occurrenceId: "held" }]);
+  });
+
+  it("takes no claim whose lease is not a number", async () => {
+    const { stores } = await useStores(server, "node-redis");
+    await expect(stores.occurrences.claim(claimOn("occ_a", { leaseMs: Number.NaN }))).rejects.toThrow();
+  });
+
   describe("eviction", () => {
     it.each(["volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"])(
       "forgets no finish, lease or delivery under %s",
