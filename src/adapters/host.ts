@@ -1,7 +1,7 @@
 // All that is known of hosts: whether work can go on after the answer, and how to ask for that.
 import type { CallbackRequest } from "../protocol/request.js";
 import { checkBoolean, checkFunctions, checkOption } from "../support/options.js";
-import { isWorkers, nodeModules } from "../support/runtime.js";
+import { builtinModule, isWorkers } from "../support/runtime.js";
 import { hasMethods } from "../support/values.js";
 
 /** Options of the Node and Fetch adapters. Each overrides what the adapter finds out about the host. */
@@ -60,7 +60,7 @@ function findWaitUntil(hostArguments: unknown[]): CallbackRequest["waitUntil"] {
     globals[NEXT_CONTEXT]?.get?.(),
     globals.Netlify?.context,
     globals.EdgeRuntime,
-    isWorkers() && nodeModules().getBuiltinModule?.("cloudflare:workers"),
+    isWorkers() && builtinModule("cloudflare:workers"),
   ].find(holdsWaitUntil);
   return holder && ((work) => holder.waitUntil(work));
 }

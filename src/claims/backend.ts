@@ -11,6 +11,7 @@
 // compare-and-swap needs none of this: see `stores/record`.
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
 import type { MaybePromise } from "../support/time.js";
+import { DOUBT_OWNER } from "./ids.js";
 import type { ClaimRecord } from "./record.js";
 import type { Claim, RunClaim } from "./stores.js";
 
@@ -74,6 +75,12 @@ export function deliveryCallOf(pair: Call, deliveryRecordId: string, operation =
     deliveryRecordId: undefined,
   };
 }
+
+/** What a pair does to its run's record. */
+export const runOnly = (pair: Call): Call => ({ ...pair, deliveryRecordId: undefined });
+
+/** Whether a call would start work. Only such a call may be refused by a store that is full. */
+export const startsWork = (call: Call): boolean => call.operation === "claim" && call.owner !== DOUBT_OWNER;
 
 /** Records as they stood at one moment. */
 export interface Snapshot {

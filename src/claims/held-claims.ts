@@ -1,15 +1,21 @@
+// One owner's claims, from taking them to finishing or releasing them, on a store that may fail or stall.
+// `claim` is the call that takes them: the run's, the delivery's, or both as a pair.
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
-import { CallbackError } from "../support/errors.js";
-import { ignore, type WaitOptions, waitUpTo } from "../support/time.js";
-import { type Call, callFor, type Operation, type Reply } from "./backend.js";
-import type { StoreAccess } from "./store-access.js";
+import { storeError } from "../support/errors.js";
+import { type WaitOptions, waitUpTo } from "../support/time.js";
+import { type Call, callFor, type Reply, runOnly } from "./backend.js";
+import { emitFault, type StoreAccess, send } from "./store-access.js";
 import type { RunClaim } from "./stores.js";
-import { type InBackground, writeUntilStored } from "./write-until-stored.js";
+import { noteFinish, refusalFromHere } from "./unrecorded.js";
+import { writeUntilStored } from "./write-until-stored.js";
+
+// With this many writes being retried, no more work starts. That bounds memory without forgetting any of them.
+const MAX_RETRYING = 10_000;
 
 /** The claim on a run and, if its id is given, on the delivery too. */
 export function runClaimCall(claim: RunClaim, deliveryClaimId?: string): Call {
   const call = callFor("claim", "run", claim);
-  if (deliveryClaimId !== undefined) call.deliveryRecordId = `delivery:${deliveryClaimId}`;
+  call.deliveryRecordId = deliveryClaimId && `delivery:${deliveryClaimId}`;
   return call;
 }
 
@@ -17,101 +23,62 @@ export function runClaimCall(claim: RunClaim, deliveryClaimId?: string): Call {
 export const deliveryClaimCall = (id: string, owner: string): Call =>
   callFor("claim", "delivery", { id, owner, leaseMs: REPLAY_WINDOW_MS, retainMs: REPLAY_WINDOW_MS });
 
-/** What came of asking for claims. */
-export type ClaimVerdict = Reply | { answer: "failed"; error: unknown };
+const sendRelease = async (access: StoreAccess, claim: Call) =>
+  send(access, { ...claim, operation: "release" });
 
-const failed = (why: string): ClaimVerdict => ({
-  answer: "failed",
-  error: new CallbackError("store_unavailable", why),
-});
+/** Asks for the claims, and rejects if the store fails. Unless the answer is "claimed", none is held. */
+export async function takeClaims(access: StoreAccess, claim: Call): Promise<Reply> {
+  const { unrecorded } = access;
+  let refusal = refusalFromHere(unrecorded, claim);
+  if (refusal) return refusal;
+  if (unrecorded.retrying >= MAX_RETRYING)
+    throw storeError("Too much finished work is waiting to be recorded.");
 
-/** One owner's claims, from taking them to finishing or releasing them, on a store that may fail or stall. */
-export class Claims {
-  readonly access: StoreAccess;
-  readonly call: Call;
-  readonly inBackground: InBackground;
-  /** When the claim was sent, on `performance.now()`. Its lease counts from then. */
-  sentAt = 0;
-
-  constructor(access: StoreAccess, call: Call, inBackground: InBackground = ignore) {
-    this.access = access;
-    this.call = call;
-    this.inBackground = inBackground;
+  // Waited for only briefly, or the 503 of a stalled store would take two timeouts.
+  const undo = () => waitUpTo(access.timeoutMs / 50, sendRelease(access, claim));
+  const leaseEndsAt = performance.now() + claim.leaseMs;
+  try {
+    const reply = await send(access, claim);
+    if (reply.answer !== "claimed") return reply;
+    // A run here may have lost its lease, or finished, while this claim was on its way.
+    refusal = refusalFromHere(unrecorded, claim);
+    if (refusal) await undo();
+    else if (performance.now() >= leaseEndsAt)
+      throw storeError("The claim's reply took longer than leaseMs.");
+    return refusal ?? reply;
+  } catch (error) {
+    // A failed claim may have landed.
+    await undo();
+    throw error;
   }
+}
 
-  /** Asks for the claims. Unless the answer is "claimed", none is held. */
-  async take(): Promise<ClaimVerdict> {
-    const { unrecorded, timeoutMs } = this.access;
-    const knownHere = this.#refusalFromHere();
-    if (knownHere) return knownHere;
-    if (unrecorded.isFull) return failed("Too much finished work is waiting to be recorded.");
+/** Claims the run again after its lease has ended, and gives whether it was free. Rejects if the store fails. */
+export async function retakeRun(access: StoreAccess, claim: Call): Promise<boolean> {
+  const { answer } = await send(access, runOnly(claim), { background: true });
+  return answer === "claimed";
+}
 
-    let verdict: ClaimVerdict;
-    try {
-      this.sentAt = performance.now();
-      verdict = await this.access.send(this.call);
-      if (verdict.answer !== "claimed") return verdict;
-      // A run here may have lost its lease, or finished, while this claim was on its way.
-      const refusal = this.#refusalFromHere();
-      if (refusal) verdict = refusal;
-      else if (performance.now() - this.sentAt < this.call.leaseMs) return verdict;
-      else verdict = failed("The claim's reply took longer than leaseMs.");
-    } catch (error) {
-      verdict = { answer: "failed", error };
-    }
+/** Extends the run's lease, and gives whether it is still this owner's. Rejects if the store fails. */
+export async function renewRun(access: StoreAccess, claim: Call, options?: WaitOptions): Promise<boolean> {
+  const { answer } = await send(access, { ...runOnly(claim), operation: "renew" }, options);
+  return answer === "renewed";
+}
 
-    // A failed claim may have landed. Release it, but wait only briefly, or the 503 would take two timeouts.
-    const undo = async () => this.access.send(this.#callTo("release"));
-    await waitUpTo(timeoutMs / 50, undo());
-    return verdict;
-  }
+/**
+ * Records the finish. It never gives up and never releases, as either would invite a second run. Until
+ * `onRecorded` is called, this process refuses duplicates itself.
+ */
+export function finishClaims(access: StoreAccess, claim: Call, onRecorded?: () => void): Promise<void> {
+  const finish: Call = { ...claim, operation: "finish" };
+  const forget = noteFinish(access.unrecorded, finish);
+  return writeUntilStored(access, finish, () => {
+    forget();
+    onRecorded?.();
+  });
+}
 
-  /** Claims the run again after its lease has ended, and gives whether it was free. Rejects if the store fails. */
-  async retake(): Promise<boolean> {
-    const { answer } = await this.access.send(
-      { ...this.call, deliveryRecordId: undefined },
-      { background: true },
-    );
-    return answer === "claimed";
-  }
-
-  /** Extends the run's lease, and gives whether it is still this owner's. Rejects if the store fails. */
-  async renew(leaseMs: number, options?: WaitOptions): Promise<boolean> {
-    const call = { ...this.#callTo("renew"), leaseMs: Math.ceil(leaseMs), deliveryRecordId: undefined };
-    const { answer } = await this.access.send(call, options);
-    return answer === "renewed";
-  }
-
-  /**
-   * Records the finish. It never gives up and never releases, as
-   * either would invite a second run. Until `onRecorded` is called, this process refuses duplicates itself.
-   */
-  finish(onRecorded: () => void = ignore): Promise<void> {
-    const call = this.#callTo("finish");
-    this.access.unrecorded.add(call);
-    return writeUntilStored(this.access, call, this.inBackground, () => {
-      this.access.unrecorded.remove(call);
-      onRecorded();
-    });
-  }
-
-  /** Gives the claims up, so that a retry can run. Never rejects: a lease ends by itself. */
-  async release(): Promise<void> {
-    try {
-      await this.access.send(this.#callTo("release"));
-    } catch (error) {
-      this.access.fault("release", error);
-    }
-  }
-
-  /** What the store would say to this claim, if it knew what this process does. */
-  #refusalFromHere(): Reply | undefined {
-    const { unrecorded } = this.access;
-    if (unrecorded.covers(this.call)) return { answer: "finished" };
-    return unrecorded.runsWithoutLease(this.call) ? { answer: "busy" } : undefined;
-  }
-
-  #callTo(operation: Operation): Call {
-    return { ...this.call, operation };
-  }
+/** Gives the claims up, so that a retry can run. Never rejects: a lease ends by itself. */
+export async function releaseClaims(access: StoreAccess, claim: Call): Promise<void> {
+  await sendRelease(access, claim).catch((error) => emitFault(access, "release", error));
 }

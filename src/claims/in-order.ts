@@ -1,5 +1,5 @@
 import { ignore } from "../support/time.js";
-import { type Apply, type Call, deliveryCallOf, type Reply } from "./backend.js";
+import { type Apply, type Call, deliveryCallOf, type Reply, runOnly } from "./backend.js";
 import { deliveryFollowUp } from "./rules.js";
 
 /**
@@ -13,7 +13,7 @@ export async function applyInOrder(
 ): Promise<Reply> {
   const { deliveryRecordId } = pair;
   if (deliveryRecordId === undefined) return apply(pair);
-  const runCall = { ...pair, deliveryRecordId: undefined };
+  const runCall = runOnly(pair);
   const deliveryCall = deliveryCallOf(pair, deliveryRecordId);
 
   if (pair.operation !== "claim") {

@@ -1,5 +1,6 @@
 import type { Backend } from "./backend.js";
-import type { CallbackStores } from "./stores.js";
+import type { ReplayStore } from "./stores.js";
+import type { SomeStores } from "./through-stores.js";
 
 // Registered, so that the ESM and CommonJS copies of the package agree.
 const BACKEND = Symbol.for("greatwait.backend.v1");
@@ -15,24 +16,18 @@ export function markShipped<Store extends Record<string, object>>(store: Store, 
   return store;
 }
 
-function backendBehind(method: Method): Backend | undefined {
-  const mark = method[BACKEND];
-  return mark?.method === method ? mark.backend : undefined;
+function backendBehind(method: Method | undefined): Backend | undefined {
+  const mark = method?.[BACKEND];
+  return mark?.method === method ? mark?.backend : undefined;
 }
 
 /**
  * The one backend behind both stores, if they are as a factory of ours made them. Stores that a user wrote,
  * wrapped or mixed have none, and get each call through their own methods.
  */
-export function backendOf({ occurrences, replay }: CallbackStores): Backend | undefined {
-  const backend = backendBehind(occurrences.claim);
-  const others = [
-    occurrences.renew,
-    occurrences.finish,
-    occurrences.release,
-    replay.claim,
-    replay.finish,
-    replay.release,
-  ];
-  return others.every((method) => method && backendBehind(method) === backend) ? backend : undefined;
+export function backendOf({ occurrences, replay }: SomeStores): Backend | undefined {
+  const backend = backendBehind(occurrences?.renew);
+  const isIntact = (store: ReplayStore<never> | undefined) =>
+    [store?.claim, store?.finish, store?.release].every((method) => backendBehind(method) === backend);
+  return isIntact(occurrences) && isIntact(replay) ? backend : undefined;
 }

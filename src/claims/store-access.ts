@@ -1,8 +1,8 @@
-import type { Events } from "../support/events.js";
+import { type Events, emit } from "../support/events.js";
 import { checkStore } from "../support/options.js";
 import { ignore, type MaybePromise, type WaitOptions, withTimeout } from "../support/time.js";
-import type { Apply, Backend, Call, Operation, Reply } from "./backend.js";
-import { DOUBT_OWNER, describedOwner } from "./ids.js";
+import { type Backend, type Call, type Operation, type Reply, startsWork } from "./backend.js";
+import { describedOwner } from "./ids.js";
 import { applyInOrder } from "./in-order.js";
 import { backendOf } from "./shipped.js";
 import type { CallbackStores } from "./stores.js";
@@ -18,55 +18,62 @@ export function checkStores(stores: CallbackStores | undefined, prefix = ""): as
   checkStore(stores?.occurrences, `${prefix}occurrences`, "renew");
 }
 
-/** The stores as one request or job uses them: every call has a time limit, and any stores take pairs. */
-export class StoreAccess {
-  readonly timeoutMs: number;
-  readonly events: Events;
-  readonly unrecorded: Unrecorded;
-  readonly #backend: Backend | undefined;
-  readonly #apply: Apply;
+/** Takes work that goes on after the answer, so that `drain()` and the host's `waitUntil` cover it. */
+export type InBackground = (work: Promise<void>) => void;
 
-  constructor(stores: SomeStores, timeoutMs: number, events: Events) {
-    const backend = stores.occurrences && backendOf(stores as CallbackStores);
-    this.timeoutMs = timeoutMs;
-    this.events = events;
-    this.unrecorded = unrecordedFor(stores.occurrences ?? stores.replay);
-    this.#backend = backend;
-    this.#apply = backend ? (call) => backend.apply(call) : (call) => applyThroughStores(stores, call);
-  }
+/** The stores as one request or job uses them. */
+export interface StoreAccess {
+  backend: Pick<Backend, "apply"> & Partial<Backend>;
+  /** A new owner, for its claims. */
+  owner: string;
+  unrecorded: Unrecorded;
+  /** The time limit of each call. */
+  timeoutMs: number;
+  events: Events;
+  inBackground: InBackground;
+}
 
-  /** An owner for a new claim. A user's own store gets a plain UUID, which may be its column's type. */
-  newOwner(): string {
-    return this.#backend ? describedOwner() : crypto.randomUUID();
-  }
+/** Starts one request's or job's use of the stores. */
+export function accessTo(
+  stores: SomeStores,
+  events: Events,
+  timeoutMs = STORE_TIMEOUT_MS,
+  inBackground: InBackground = ignore,
+): StoreAccess {
+  const shipped = backendOf(stores);
+  return {
+    backend: shipped ?? { apply: (call) => applyThroughStores(stores, call) },
+    // A user's own store gets a plain UUID, which may be its column's type.
+    owner: shipped ? describedOwner() : crypto.randomUUID(),
+    unrecorded: unrecordedFor(stores.occurrences ?? stores.replay),
+    timeoutMs,
+    events,
+    inBackground,
+  };
+}
 
-  /** Applies a call, or fails. A pair is one round trip where the backend allows, and two in order elsewhere. */
-  send(call: Call, options?: WaitOptions): MaybePromise<Reply> {
-    if (this.#backend?.pairs) return this.#sendWhole(call, options);
-    return applyInOrder(
-      (half) => this.#sendWhole(half, options),
-      call,
-      (operation, error) => this.fault(operation, error),
-    );
-  }
+/** Tells the user of a failed call that does not decide the answer. */
+export function emitFault(
+  { events }: StoreAccess,
+  operation: Exclude<Operation, "claim">,
+  error: unknown,
+): void {
+  emit(events, { code: `${operation}_failed`, message: `The store failed to ${operation} a claim.`, error });
+}
 
-  /** Tells the user of a failed call that does not decide the answer. */
-  fault(operation: Exclude<Operation, "claim">, error: unknown): void {
-    this.events.emit({
-      code: `${operation}_failed`,
-      message: `The store failed to ${operation} a claim.`,
-      error,
-    });
-  }
+/** Applies a call in time, or fails. A pair is one round trip where the backend allows, and else two in order. */
+export function send(access: StoreAccess, call: Call, options?: WaitOptions): MaybePromise<Reply> {
+  const { backend, timeoutMs } = access;
 
-  #sendWhole(call: Call, options?: WaitOptions): MaybePromise<Reply> {
-    const reply = this.#apply(call);
-    const isForNewWork = call.operation === "claim" && call.owner !== DOUBT_OWNER && !options?.background;
-    if (!isForNewWork) return withTimeout(this.timeoutMs, reply, options);
-
+  function sendWhole(whole: Call): MaybePromise<Reply> {
+    const reply = backend.apply(whole);
+    if (!startsWork(whole) || options?.background) return withTimeout(timeoutMs, reply, options);
     // A claim that has timed out may still land, and would then keep its retry out for a whole lease.
-    const release = () => this.#apply({ ...call, operation: "release" });
+    const release = () => backend.apply({ ...whole, operation: "release" });
     const onTimeout = () => Promise.resolve(reply).then(release, release).catch(ignore);
-    return withTimeout(this.timeoutMs, reply, { onTimeout });
+    return withTimeout(timeoutMs, reply, { onTimeout });
   }
+
+  if (backend.pairs) return sendWhole(call);
+  return applyInOrder(sendWhole, call, (operation, error) => emitFault(access, operation, error));
 }

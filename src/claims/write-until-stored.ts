@@ -1,9 +1,6 @@
 import { sleep, withTimeout } from "../support/time.js";
 import type { Call } from "./backend.js";
-import type { StoreAccess } from "./store-access.js";
-
-/** Takes work that goes on after the answer, so that `drain()` and the host's `waitUntil` cover it. */
-export type InBackground = (work: Promise<void>) => void;
+import { emitFault, type StoreAccess, send } from "./store-access.js";
 
 // Long enough to ride out a failover. After that, an answer of 200 is the best guard against a retry.
 const HOLD_ANSWER_MS = 3000;
@@ -16,7 +13,7 @@ async function retryForEver(access: StoreAccess, call: Call): Promise<void> {
   for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
     await sleep(pauseMs, { background: true });
     try {
-      await access.send(call, { background: true });
+      await send(access, call, { background: true });
       break;
     } catch {
       // The first failure has an event. One for each try would flood the log.
@@ -30,23 +27,18 @@ async function retryForEver(access: StoreAccess, call: Call): Promise<void> {
  * this resolves after a few seconds, and the write is tried in the background for as long as the
  * process lives.
  */
-export async function writeUntilStored(
-  access: StoreAccess,
-  call: Call,
-  inBackground: InBackground,
-  onStored: () => void,
-): Promise<void> {
+export async function writeUntilStored(access: StoreAccess, call: Call, onStored: () => void): Promise<void> {
   const holdUntil = performance.now() + HOLD_ANSWER_MS;
   try {
-    await access.send(call);
+    await send(access, call);
     onStored();
   } catch (error) {
     const stored = retryForEver(access, call).then(onStored);
-    inBackground(stored);
+    access.inBackground(stored);
     try {
       await withTimeout(Math.max(holdUntil - performance.now(), 0), stored);
     } catch {
-      access.fault("finish", error);
+      emitFault(access, "finish", error);
     }
   }
 }

@@ -23,8 +23,6 @@ type HeaderName = (typeof HEADER_NAMES)[number];
 export interface ParsedHeaders {
   /** As it was sent, since that text is what is signed. */
   timestamp: string;
-  /** The timestamp in Unix milliseconds. */
-  sentAt: number;
   deliveryId: string;
   occurrenceId: string;
   keyId: string;
@@ -43,8 +41,7 @@ export function readOccurrenceId(given: unknown): string {
 
 /** A key id: visible ASCII, with no comma. */
 export const KEY_ID = /^[!-+\--~]{1,200}$/;
-// `parseInstant` checks the rest.
-const TIMESTAMP = /^[^\s,]+$/;
+const TIMESTAMP = { test: (text: string) => parseInstant(text) >= 0 };
 const SIGNATURE = /^v1=[0-9a-f]{64}$/;
 const JSON_TYPE = /^application\/json\s*(;|$)/i;
 const REPEATED = /^([^,]+)(, ?\1)+$/;
@@ -54,42 +51,38 @@ function lookUpIn(headers: CallbackHeaders): (name: HeaderName) => unknown {
   const { get } = headers;
   if (typeof get === "function") return (name) => get.call(headers, name);
 
-  const given = headers as Record<string, unknown>;
-  const otherSpellings = Object.keys(given).filter((name) => name !== name.toLowerCase());
-  if (otherSpellings.length === 0) return (name) => given[name];
-  return (name) => {
-    const spellings = [name, ...otherSpellings.filter((other) => other.toLowerCase() === name)];
-    return spellings.map((spelling) => given[spelling]).filter(Boolean);
-  };
+  const values = new Map<string, unknown>();
+  for (const [spelling, value] of Object.entries(headers)) {
+    const name = spelling.toLowerCase();
+    if (value) values.set(name, values.has(name) ? [values.get(name), value] : value);
+  }
+  return (name) => values.get(name);
 }
-
-/** A header's text if it has the right form. Copies that agree count as one; those that differ fit no form. */
-function textOf(value: unknown, form: RegExp): string | undefined {
-  if (typeof value === "string" && form.test(value)) return value;
-  const tidied = `${value ?? ""}`.trim().replace(REPEATED, "$1");
-  return form.test(tidied) ? tidied : undefined;
-}
-
-const malformed = (name: HeaderName) =>
-  refuse("malformed_header", `The ${name} header is missing, repeated or malformed.`);
 
 /** Step 3: checks the content type and the form of all five headers. */
 export function parseHeaders(headers: CallbackHeaders | undefined): Checked<ParsedHeaders> {
   const header = lookUpIn(headers ?? {});
-  if (!textOf(header("content-type"), JSON_TYPE)) {
-    return refuse("unsupported_media_type", "The content-type must be application/json.");
+  let malformed: HeaderName | undefined;
+
+  /** A header's text. Copies that agree count as one; those that differ fit no form. */
+  function read(name: HeaderName, form: Pick<RegExp, "test">): string {
+    let text = `${header(name) ?? ""}`.trim();
+    if (text.includes(",")) text = text.replace(REPEATED, "$1");
+    if (!form.test(text)) malformed ??= name;
+    return text;
   }
 
-  const timestamp = textOf(header("callback-timestamp"), TIMESTAMP) ?? "";
-  const sentAt = parseInstant(timestamp);
-  if (!(sentAt >= 0)) return malformed("callback-timestamp");
-  const deliveryId = textOf(header("callback-delivery-id"), ID);
-  if (!deliveryId) return malformed("callback-delivery-id");
-  const occurrenceId = textOf(header("callback-occurrence-id"), ID);
-  if (!occurrenceId) return malformed("callback-occurrence-id");
-  const keyId = textOf(header("callback-key-id"), KEY_ID);
-  if (!keyId) return malformed("callback-key-id");
-  const signature = textOf(header("callback-signature"), SIGNATURE);
-  if (!signature) return malformed("callback-signature");
-  return { ok: true, timestamp, sentAt, deliveryId, occurrenceId, keyId, signature };
+  read("content-type", JSON_TYPE);
+  if (malformed) return refuse("unsupported_media_type", "The content-type must be application/json.");
+  const parsed = {
+    ok: true as const,
+    timestamp: read("callback-timestamp", TIMESTAMP),
+    deliveryId: read("callback-delivery-id", ID),
+    occurrenceId: read("callback-occurrence-id", ID),
+    keyId: read("callback-key-id", KEY_ID),
+    signature: read("callback-signature", SIGNATURE),
+  };
+  if (malformed)
+    return refuse("malformed_header", `The ${malformed} header is missing, repeated or malformed.`);
+  return parsed;
 }

@@ -36,24 +36,15 @@ export function checkedKey(key: CallbackKey | undefined, name: string): { id: st
   return { id: requiredText(key?.id, `${name}.id`), secret: requiredText(key?.secret, `${name}.secret`) };
 }
 
-// ISO 8601 as people and databases write it: a space for the T, no seconds, a zone of `+00`, `+0000` or `UTC`.
-const ISO_WITH_ZONE =
-  /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|GMT|([+-]\d\d)(?::?(\d\d))?)$/i;
-// What a `Date` gives in a template string, or from `toUTCString`.
-const PRINTED_DATE = /^\w{3},? .* \d{4} \d\d:\d\d:\d\d GMT/;
-
-/** Reads a time that a person set, as milliseconds. With no zone it is `NaN`, since hosts' zones differ. */
-function parseZonedTime(text: string): number {
-  if (PRINTED_DATE.test(text)) return Date.parse(text);
-  const match = ISO_WITH_ZONE.exec(text);
-  if (!match) return NaN;
-  const [, date, time, zoneHours = "+00", zoneMinutes = "00"] = match;
-  return Date.parse(`${date}T${time}${zoneHours}:${zoneMinutes}`);
-}
+// A date in ISO order or as a `Date` prints it, a time, and a zone. Without one, hosts would read it differently.
+const ZONED_TIME = /^(\d{4}-|\w{3},? ).*\d\d:\d\d[\d:.]* ?(Z|UTC|GMT|[+-]\d\d)/i;
 
 function requiredTime(value: unknown, name: string): number {
+  const text = keyText(value);
+  // With a space for the T, `Date.parse` also reads the zones that people and databases write, such as +00.
+  const typedMs = ZONED_TIME.test(text) ? Date.parse(text.replace(/(\d)T/i, "$1 ")) : NaN;
   // Not `instanceof`: fake timers and test sandboxes replace `Date`.
-  const timeMs = hasMethods(value, "getTime") ? Number(value) : parseZonedTime(keyText(value));
+  const timeMs = hasMethods(value, "getTime") ? Number(value) : typedMs;
   checkOption(timeMs >= 0, name, "a date and time with a time zone, such as 2027-01-03T00:00:00Z");
   return timeMs;
 }

@@ -7,19 +7,20 @@ export interface Outcome {
   error?: unknown;
 }
 
-/** A step that did not pass, and how the request ends. */
-export interface Refusal {
+/** A step that did not pass, and so how the request ends. */
+export interface Refusal extends Outcome {
   ok: false;
-  outcome: Outcome;
 }
 
 /** What a step gives: its findings, or a refusal. */
 export type Checked<Findings> = ({ ok: true } & Findings) | Refusal;
 
-/** Ends a request at a step. */
+/** Ends a request short of finished work. */
 export const refuse = (code: CallbackOutcomeCode, message: string, error?: unknown): Refusal => ({
   ok: false,
-  outcome: error === undefined ? { code, message } : { code, message, error },
+  code,
+  message,
+  error,
 });
 
 /** Whether an outcome tells Greatwait that the work has finished. */

@@ -4,35 +4,18 @@ import { parseHeaders } from "../protocol/headers.js";
 import { keyText } from "../protocol/keys.js";
 import { type Checked, refuse } from "../protocol/outcomes.js";
 import { type CallbackRequest, isCallbackMethod } from "../protocol/request.js";
-import { signatureMatches } from "../protocol/signature.js";
-import { TOLERANCE_MS } from "../protocol/timestamp.js";
+import { signatureMatches, signedPrefix } from "../protocol/signature.js";
+import { parseInstant, TOLERANCE_MS } from "../protocol/timestamp.js";
 import { CallbackError, nameOf } from "../support/errors.js";
 import type { Events } from "../support/events.js";
 import { withTimeout } from "../support/time.js";
 import type { VerifierSettings } from "./settings.js";
 
 /** A callback that Greatwait is proven to have sent. */
-export class Authentic {
-  readonly ok = true;
-  readonly rawBody: Uint8Array;
-  readonly deliveryId: string;
-  #envelope: CallbackEnvelope | undefined;
-
-  constructor(rawBody: Uint8Array, deliveryId: string, envelope: CallbackEnvelope) {
-    this.rawBody = rawBody;
-    this.deliveryId = deliveryId;
-    this.#envelope = envelope;
-  }
-
-  get envelope(): CallbackEnvelope {
-    this.#envelope ??= parseEnvelope(this.rawBody) as CallbackEnvelope;
-    return this.#envelope;
-  }
-
-  /** Keeps only the bytes, for a long wait: parsed JSON can take many times their space. */
-  shrink(): void {
-    this.#envelope = undefined;
-  }
+export interface Authentic {
+  rawBody: Uint8Array;
+  envelope: CallbackEnvelope;
+  deliveryId: string;
 }
 
 /** The protocol's steps 1 to 7. Nothing is parsed before the signature has passed, and nothing is stored. */
@@ -41,7 +24,7 @@ export async function authenticate(
   settings: VerifierSettings,
   events: Events,
 ): Promise<Checked<Authentic>> {
-  const { maxBodyBytes, storeTimeoutMs, resolveKey, now, sign } = settings;
+  const { maxBodyBytes, storeTimeoutMs, resolveKey, now, hmac } = settings;
   if (!isCallbackMethod(request.method))
     return refuse("method_not_allowed", "The method must be POST or PUT.");
 
@@ -59,12 +42,12 @@ export async function authenticate(
   // 3. Check the content type and the five headers.
   const headers = parseHeaders(request.headers);
   if (!headers.ok) return headers;
-  const { deliveryId, occurrenceId, keyId } = headers;
-  events.learn({ deliveryId, occurrenceId, keyId });
+  const { deliveryId, occurrenceId, keyId, timestamp, signature } = headers;
+  events.known = { deliveryId, occurrenceId, keyId };
 
   // 4. Refuse a stale timestamp. A clock that gives NaN refuses too.
   const nowMs = now();
-  const skewMs = Math.abs(nowMs - headers.sentAt);
+  const skewMs = Math.abs(nowMs - parseInstant(timestamp));
   const isFresh = skewMs <= TOLERANCE_MS;
   if (!isFresh) {
     return refuse("stale_timestamp", `The timestamp is ${Math.ceil(skewMs / 1000)} s off. Check the clock.`);
@@ -80,10 +63,10 @@ export async function authenticate(
     return refuse("keys_unavailable", `resolveKey failed: ${cause}`);
   }
   if (!secret) return refuse("unknown_key", `The key ${keyId} is unknown or retired. Deploy it.`);
-  events.hide(secret);
+  events.secrets.push(secret);
 
   // 6. Compare the signature in constant time.
-  if (!signatureMatches(headers.signature, await sign(secret, headers.timestamp, deliveryId, body))) {
+  if (!signatureMatches(signature, await hmac(secret, signedPrefix(timestamp, deliveryId), body))) {
     const cure = /^["'`]/.test(secret) ? "Remove the quotes around the secret." : "Check the secret.";
     return refuse("invalid_signature", `The signature does not match the body. ${cure}`);
   }
@@ -100,7 +83,11 @@ export async function authenticate(
     return refuse("occurrence_mismatch", "The header does not match the body's occurrenceId.");
   }
 
-  events.hide(envelope.completion?.token);
-  events.learn({ scheduleId: envelope.scheduleId, attempt: envelope.attempt, trigger: triggerOf(envelope) });
-  return new Authentic(body, deliveryId, envelope);
+  events.secrets.push(envelope.completion?.token);
+  Object.assign(events.known, {
+    scheduleId: envelope.scheduleId,
+    attempt: envelope.attempt,
+    trigger: triggerOf(envelope),
+  });
+  return { ok: true, rawBody: body, envelope, deliveryId };
 }

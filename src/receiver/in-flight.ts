@@ -1,4 +1,4 @@
-import type { InBackground } from "../claims/write-until-stored.js";
+import type { InBackground } from "../claims/store-access.js";
 
 /** Counts unfinished work: a request's, for the host's `waitUntil`, or a whole receiver's, for `drain()`. */
 export class InFlight {

@@ -8,23 +8,24 @@
 //   9      the trigger                             here
 //   10     the run's claim                         here, by the same rules
 //   11     the work, and settling both claims      run/run-delivery.ts, through the states in run/run.ts
-import { Claims, runClaimCall } from "../claims/held-claims.js";
+import { runClaimCall } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
-import { StoreAccess } from "../claims/store-access.js";
+import { holdLease } from "../claims/lease.js";
+import { accessTo } from "../claims/store-access.js";
 import type { RunClaim } from "../claims/stores.js";
-import { type CallbackEnvelope, isRedelivery } from "../protocol/envelope.js";
+import { type CallbackEnvelope, isRedelivery, parseEnvelope } from "../protocol/envelope.js";
 import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
 import { Run } from "../run/run.js";
 import { runDelivery } from "../run/run-delivery.js";
 import { ignore } from "../support/time.js";
 import { describeType } from "../support/values.js";
-import { authenticate } from "./authenticate.js";
+import { type Authentic, authenticate } from "./authenticate.js";
 import type { RequestContext } from "./context.js";
-import { refusalOf, refuseIfInDoubt } from "./refusals.js";
+import { claimOrRefuse, refuseIfInDoubt } from "./refusals.js";
 import type { ReceiverSettings } from "./settings.js";
 import type { Slots } from "./slots.js";
 
-const OVERLOADED: Outcome = { code: "overloaded", message: "No run ended within maxWaitMs to make room." };
+type Waiting = Omit<Authentic, "envelope"> & { envelope: CallbackEnvelope | undefined };
 
 /** Takes a request through the protocol. */
 export async function handleRequest(
@@ -33,45 +34,47 @@ export async function handleRequest(
   slots: Slots,
 ): Promise<Outcome> {
   // 1 to 7. Prove that the delivery is genuine.
-  const authentic = await authenticate(context.request, settings, context.events);
-  if (!authentic.ok) return authentic.outcome;
+  const authentic: Checked<Waiting> = await authenticate(context.request, settings, context.events);
+  if (!authentic.ok) return authentic;
 
   // Wait for a slot, holding no claim.
   let releaseSlot = slots.takeFree();
   if (!releaseSlot) {
-    authentic.shrink();
+    // Only the bytes are kept for the wait, as parsed JSON can take many times their space.
+    authentic.envelope = undefined;
     releaseSlot = await slots.waitForOne(settings.maxWaitMs);
-    if (!releaseSlot) return OVERLOADED;
+    if (!releaseSlot) return refuse("overloaded", "No run ended within maxWaitMs to make room.");
   }
   context.releaseSlot = releaseSlot;
-  const { rawBody, envelope, deliveryId } = authentic;
+  const { rawBody, deliveryId, envelope = parseEnvelope(rawBody) as CallbackEnvelope } = authentic;
 
   // 9. Read the trigger. It comes before 8 here only so that both claims can share a round trip.
   const redeliveryAttempt = isRedelivery(envelope) ? envelope.attempt : 0;
   const strictness = chooseStrictness(settings.isStrict, envelope);
-  if (!strictness.ok) return strictness.outcome;
+  if (!strictness.ok) return strictness;
   const { strictOnceOnly } = strictness;
   const { maxRunMs, retainMs } = strictOnceOnly ? settings.strictLimits : settings.usualLimits;
 
   // 8, 10. Claim the delivery id and then, unless that is refused, the run.
-  const access = new StoreAccess(settings, settings.storeTimeoutMs, context.events);
+  const access = accessTo(settings, context.events, settings.storeTimeoutMs, context.inBackground);
   const claim: RunClaim = {
     id: claimId(settings.namespace, envelope.occurrenceId),
-    owner: access.newOwner(),
+    owner: access.owner,
     leaseMs: settings.leaseMs,
     retainMs,
     redeliveryAttempt,
     strictOnceOnly,
   };
   const deliveryClaimId = claimId(settings.namespace, deliveryId);
-  const claims = new Claims(access, runClaimCall(claim, deliveryClaimId), context.inBackground);
-  let refusal = refusalOf(await claims.take(), claims);
+  const call = runClaimCall(claim, deliveryClaimId);
+  const claimedAt = performance.now();
+  let refusal = await claimOrRefuse(access, call);
   // Only redeliveries are checked: an automatic retry means that Greatwait saw no success.
-  if (!refusal && strictOnceOnly && redeliveryAttempt) refusal = await refuseIfInDoubt(claims);
+  if (!refusal && strictOnceOnly && redeliveryAttempt) refusal = await refuseIfInDoubt(access, call);
   if (refusal) return refusal;
 
   // 11. Do the work, then finish or release both claims.
-  const run = new Run({ claim, claims, maxRunMs });
+  const run = new Run(access, claim, call, holdLease(access, call, claimedAt, maxRunMs));
   return await runDelivery(run, { rawBody, envelope, deliveryId, deliveryClaimId }, settings, context);
 }
 

@@ -1,6 +1,6 @@
 import { type CallbackResponse, type Outcome, responseFor } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
-import { Events } from "../support/events.js";
+import { emit, eventsFor } from "../support/events.js";
 import { ignore, unlessAborted } from "../support/time.js";
 import { createContext, type RequestContext } from "./context.js";
 import { InFlight } from "./in-flight.js";
@@ -37,7 +37,8 @@ export function createCallbackReceiver<Data = unknown>(
   const allWork = new InFlight();
 
   async function receive(request: CallbackRequest): Promise<CallbackResponse> {
-    const events = new Events(settings.onEvent);
+    const events = eventsFor(settings.onEvent);
+    const startedAt = performance.now();
     const requestWork = new InFlight(allWork);
     requestWork.begin();
 
@@ -53,7 +54,7 @@ export function createCallbackReceiver<Data = unknown>(
     if (outcome.code !== "deferred") context?.releaseSlot();
 
     const response = responseFor(outcome.code);
-    events.emitAnswer(outcome, response.status);
+    emit(events, outcome, { status: response.status, durationMs: performance.now() - startedAt });
     requestWork.end();
     return response;
   }

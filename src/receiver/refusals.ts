@@ -1,46 +1,44 @@
+import { type Call, type Reply, runOnly } from "../claims/backend.js";
 import { isInDoubt } from "../claims/doubt.js";
-import type { Claims, ClaimVerdict } from "../claims/held-claims.js";
+import { releaseClaims, takeClaims } from "../claims/held-claims.js";
 import { holderOf } from "../claims/ids.js";
-import type { Outcome } from "../protocol/outcomes.js";
+import { type StoreAccess, send } from "../claims/store-access.js";
+import { type Refusal, refuse } from "../protocol/outcomes.js";
 
-const storeFailed = (error: unknown): Outcome => ({
-  code: "store_unavailable",
-  message: "The store failed to take a claim.",
-  error,
-});
+const storeFailed = (error: unknown) =>
+  refuse("store_unavailable", "The store failed to take a claim.", error);
 
-/** How a request ends after asking for its claims; nothing, if they are now held. */
-export function refusalOf(verdict: ClaimVerdict, claims: Claims): Outcome | undefined {
-  if (verdict.answer === "claimed") return undefined;
-  if (verdict.answer === "failed") return storeFailed(verdict.error);
+function refusalOf({ events }: StoreAccess, call: Call, reply: Reply): Refusal | undefined {
+  if (reply.answer === "claimed") return undefined;
+  const subject = !reply.byDelivery && call.id.startsWith("run:") ? "run" : "delivery";
+  if (reply.answer === "finished") return refuse(`duplicate_${subject}`, `The ${subject} already finished.`);
 
-  const subject = verdict.byDelivery || claims.call.id.startsWith("delivery:") ? "delivery" : "run";
-  if (verdict.answer === "finished")
-    return { code: `duplicate_${subject}`, message: `The ${subject} already finished.` };
-
-  const held = holderOf(verdict.heldBy ?? "");
-  if (held.since.getTime() === 0) return { code: "in_progress", message: `The ${subject} is in progress.` };
-  claims.access.events.learn(held);
-  return {
-    code: "in_progress",
-    message: `The ${subject} is in progress on ${held.holder} since ${held.since.toJSON()}.`,
-  };
+  const held = holderOf(reply.heldBy ?? "");
+  const isKnown = held.since.getTime() > 0;
+  if (isKnown) Object.assign(events.known, held);
+  const where = isKnown ? ` on ${held.holder} since ${held.since.toJSON()}` : "";
+  return refuse("in_progress", `The ${subject} is in progress${where}.`);
 }
 
-async function doubtRefusal(claims: Claims): Promise<Outcome | undefined> {
-  if (await isInDoubt(claims)) {
-    const message =
-      "The run was handed off, and its result is unknown. Find out, then call settleCallbackRun.";
-    return { code: "run_in_doubt", message };
+/** Asks for the claims. Gives how the request ends, or nothing if they are now held. */
+export const claimOrRefuse = (access: StoreAccess, call: Call): Promise<Refusal | undefined> =>
+  takeClaims(access, call).then((reply) => refusalOf(access, call, reply), storeFailed);
+
+async function doubtRefusal(access: StoreAccess, call: Call): Promise<Refusal | undefined> {
+  if (await isInDoubt(access, call)) {
+    return refuse(
+      "run_in_doubt",
+      "The run was handed off, and its result is unknown. Find out, then call settleCallbackRun.",
+    );
   }
   // The mark may be gone because the run was settled as finished after our claim, so ask again.
-  const reply = await claims.access.send({ ...claims.call, deliveryRecordId: undefined });
-  return reply.answer === "finished" ? refusalOf(reply, claims) : undefined;
+  const reply = await send(access, runOnly(call));
+  return reply.answer === "finished" ? refusalOf(access, call, reply) : undefined;
 }
 
 /** Gives held claims up again if the run may have finished elsewhere without the stores hearing of it. */
-export async function refuseIfInDoubt(claims: Claims): Promise<Outcome | undefined> {
-  const refusal = await doubtRefusal(claims).catch(storeFailed);
-  if (refusal) await claims.release();
+export async function refuseIfInDoubt(access: StoreAccess, call: Call): Promise<Refusal | undefined> {
+  const refusal = await doubtRefusal(access, call).catch(storeFailed);
+  if (refusal) await releaseClaims(access, call);
   return refusal;
 }

@@ -6,7 +6,7 @@ import type { OccurrenceStore, ReplayStore } from "../claims/stores.js";
 import { MAX_BODY_BYTES } from "../protocol/body.js";
 import type { CallbackEnvelope } from "../protocol/envelope.js";
 import type { CallbackKeyResolver } from "../protocol/keys.js";
-import { createSigner } from "../protocol/signature.js";
+import { createHmac } from "../protocol/signature.js";
 import type { CallbackDelivery } from "../run/delivery.js";
 import type { CallbackSchema } from "../run/schema.js";
 import type { OnEvent } from "../support/events.js";
@@ -69,7 +69,7 @@ export function verifierSettings(options: CallbackVerifierOptions) {
   checkStore(replay, "replay");
   checkNumbers({ maxBodyBytes, storeTimeoutMs });
   checkNamespace(namespace);
-  return { resolveKey, replay, namespace, onEvent, maxBodyBytes, storeTimeoutMs, now, sign: createSigner() };
+  return { resolveKey, replay, namespace, onEvent, maxBodyBytes, storeTimeoutMs, now, hmac: createHmac() };
 }
 
 function limitsFor(defaults: { maxRunMs: number; retainMs: number }, options: CallbackReceiverOptions) {

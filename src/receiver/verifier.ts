@@ -1,13 +1,13 @@
-import { Claims, deliveryClaimCall } from "../claims/held-claims.js";
+import { deliveryClaimCall, finishClaims, releaseClaims } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
-import { StoreAccess } from "../claims/store-access.js";
+import { accessTo } from "../claims/store-access.js";
 import type { CallbackEnvelope } from "../protocol/envelope.js";
 import type { Outcome } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
 import { type CallbackOutcomeCode, STATUS } from "../support/codes.js";
-import { Events } from "../support/events.js";
+import { eventsFor } from "../support/events.js";
 import { authenticate } from "./authenticate.js";
-import { refusalOf } from "./refusals.js";
+import { claimOrRefuse } from "./refusals.js";
 import { type CallbackVerifierOptions, verifierSettings } from "./settings.js";
 
 /** A verifier's verdict. Duplicates are not `ok`, though their `status` may be 200. */
@@ -52,25 +52,22 @@ export function createCallbackVerifier(
   const settings = verifierSettings(options ?? {});
   return async (request) => {
     // 1 to 7. Prove that the delivery is genuine.
-    const events = new Events(settings.onEvent);
+    const events = eventsFor(settings.onEvent);
     const authentic = await authenticate(request, settings, events);
-    if (!authentic.ok) return refused(authentic.outcome);
+    if (!authentic.ok) return refused(authentic);
 
     // 8. Claim the delivery id.
     const { envelope, deliveryId } = authentic;
-    const access = new StoreAccess(settings, settings.storeTimeoutMs, events);
-    const claims = new Claims(
-      access,
-      deliveryClaimCall(claimId(settings.namespace, deliveryId), access.newOwner()),
-    );
-    const refusal = refusalOf(await claims.take(), claims);
+    const access = accessTo(settings, events, settings.storeTimeoutMs);
+    const call = deliveryClaimCall(claimId(settings.namespace, deliveryId), access.owner);
+    const refusal = await claimOrRefuse(access, call);
     if (refusal) return refused(refusal);
     return {
       ok: true,
       envelope,
       deliveryId,
-      finish: () => claims.finish(),
-      release: () => claims.release(),
+      finish: () => finishClaims(access, call),
+      release: () => releaseClaims(access, call),
     };
   };
 }

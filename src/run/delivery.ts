@@ -4,7 +4,7 @@ import { isCompletionTarget } from "../protocol/report.js";
 import { CallbackError } from "../support/errors.js";
 import { isObject } from "../support/values.js";
 import { linkToRun, RUN } from "./link.js";
-import type { Run } from "./run.js";
+import { idempotencyKeyOf, type Run } from "./run.js";
 
 /**
  * What a handler gets. Logging or serializing it shows no token. It is declared as a class only so that
@@ -73,7 +73,7 @@ export class Delivery implements CallbackDelivery {
     this.trigger = triggerOf(envelope);
     this.attempt = envelope.attempt ?? 1;
     this.data = data;
-    this.idempotencyKey = run.idempotencyKey;
+    this.idempotencyKey = idempotencyKeyOf(run.claim);
     this.defer = (work) => {
       const { completion } = this;
       if (!completion) throw new CallbackError("invalid_defer", "defer() needs a valid completion.");
@@ -86,7 +86,7 @@ export class Delivery implements CallbackDelivery {
   }
 
   get signal(): AbortSignal {
-    return linkToRun(this.#run.lease.signal, this.#run);
+    return linkToRun(this.#run.lease.takeSignal(), this.#run);
   }
 
   get completion(): CallbackCompletion | undefined {

@@ -1,19 +1,21 @@
 import type { Call, Reply } from "../claims/backend.js";
 import { type CallbackCompletion, readClaims } from "../claims/completion.js";
 import { clearDoubt } from "../claims/doubt.js";
-import { Claims, runClaimCall } from "../claims/held-claims.js";
+import { runClaimCall, takeClaims } from "../claims/held-claims.js";
 import { splitClaimId } from "../claims/ids.js";
-import { LEASE_MS } from "../claims/lease.js";
-import { checkStores, STORE_TIMEOUT_MS, StoreAccess } from "../claims/store-access.js";
+import { holdLease, LEASE_MS } from "../claims/lease.js";
+import { accessTo, checkStores, type StoreAccess, send } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
+import { forgetLease } from "../claims/unrecorded.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { CallbackError } from "../support/errors.js";
-import type { OnEvent } from "../support/events.js";
+import { emit, type OnEvent } from "../support/events.js";
 import { checkFunctions, checkNumbers } from "../support/options.js";
 import { linkToRun } from "./link.js";
 import { prepareReport } from "./report-completion.js";
-import { Run } from "./run.js";
-import { type ReportOptions, reportSettlement } from "./send-report.js";
+import { type ReportOptions, transportFor } from "./report-options.js";
+import { idempotencyKeyOf, Run } from "./run.js";
+import { reportSettlement } from "./send-report.js";
 import type { Settlement } from "./settle.js";
 
 /** What a job's work gets. `finishInTransaction` takes it too. */
@@ -54,14 +56,12 @@ function outcomeOf(result: Outcome): CallbackJobResult["outcome"] {
 }
 
 /** Releases the hand-off's claims, if they still stand, and asks for the job's own. */
-async function takeOver(handOff: Call, claims: Claims): Promise<Reply> {
+async function takeOver(access: StoreAccess, handOff: Call, claim: Call): Promise<Reply> {
   // The handler that queued this job may still be running in this process.
-  claims.access.unrecorded.removeLease(handOff);
+  forgetLease(access.unrecorded, handOff);
   try {
-    await claims.access.send({ ...handOff, operation: "release" });
-    const verdict = await claims.take();
-    if (verdict.answer === "failed") throw verdict.error;
-    return verdict;
+    await send(access, { ...handOff, operation: "release" });
+    return await takeClaims(access, claim);
   } catch (cause) {
     throw new CallbackError("store_unavailable", "The job did not start, as the store failed.", { cause });
   }
@@ -75,9 +75,12 @@ async function workOn(
 ): Promise<Settlement> {
   let signal: AbortSignal | undefined;
   const job = {
-    idempotencyKey: run.idempotencyKey,
+    idempotencyKey: idempotencyKeyOf(run.claim),
     get signal() {
-      signal ??= linkToRun(stop ? AbortSignal.any([run.lease.signal, stop]) : run.lease.signal, run);
+      signal ??= linkToRun(
+        stop ? AbortSignal.any([run.lease.takeSignal(), stop]) : run.lease.takeSignal(),
+        run,
+      );
       return signal;
     },
   };
@@ -108,29 +111,31 @@ export async function runCallbackJob(
   checkNumbers({ leaseMs });
   const { target, events } = prepareReport(completion, options);
   const { runClaim: handOff, deliveryClaimId } = readClaims(target);
-  events.learn({ occurrenceId: splitClaimId(handOff.id).id, deliveryId: splitClaimId(deliveryClaimId).id });
+  events.known = { occurrenceId: splitClaimId(handOff.id).id, deliveryId: splitClaimId(deliveryClaimId).id };
   signal?.throwIfAborted();
 
   // An owner of the job's own, so that two copies of one job keep each other out.
-  const access = new StoreAccess(stores, STORE_TIMEOUT_MS, events);
-  const claim = { ...handOff, owner: access.newOwner(), leaseMs };
-  const claims = new Claims(access, runClaimCall(claim));
-  const { answer } = await takeOver(runClaimCall(handOff, deliveryClaimId), claims);
+  const access = accessTo(stores, events);
+  const claim = { ...handOff, owner: access.owner, leaseMs };
+  const call = runClaimCall(claim);
+  const claimedAt = performance.now();
+  const { answer } = await takeOver(access, runClaimCall(handOff, deliveryClaimId), call);
   if (answer === "busy") return { outcome: "busy", reported: false };
 
   let settlement: Settlement;
   if (answer === "finished") {
     // The mark stays while only this process knows of the finish.
-    const canClear = claim.strictOnceOnly && !access.unrecorded.covers(claims.call);
-    settlement = { result: DUPLICATE, recorded: canClear ? clearDoubt(claims) : Promise.resolve() };
+    const canClear = claim.strictOnceOnly && !access.unrecorded.finishes.has(call.id);
+    settlement = { result: DUPLICATE, recorded: canClear ? clearDoubt(access, call) : Promise.resolve() };
   } else {
-    const run = new Run({ claim, claims, maxRunMs: Infinity, handOffOwner: handOff.owner });
+    const run = new Run(access, claim, call, holdLease(access, call, claimedAt, Infinity));
+    run.handOff = { owner: handOff.owner, marked: claim.strictOnceOnly ? Promise.resolve(true) : undefined };
     settlement = await workOn(run, work, signal);
   }
 
   const { result } = settlement;
-  if (!isSuccess(result)) events.emit({ ...result, code: "deferred_failed" });
-  const reportError = await reportSettlement(target, settlement, events, options);
+  if (!isSuccess(result)) emit(events, { ...result, code: "deferred_failed" });
+  const reportError = await reportSettlement(target, settlement, events, transportFor(options));
   const failure = isSuccess(result)
     ? undefined
     : (result.error ?? new CallbackError(result.code, result.message));

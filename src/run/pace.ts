@@ -1,23 +1,19 @@
 // Handlers that block would otherwise run back to back, while finishes and renewals wait behind them all.
-import { realImmediate } from "../support/turn.js";
+import { nextTurn, realImmediate } from "../support/turn.js";
 
 const TURN_BUDGET_MS = 20;
 
-let firstStartOfTurn: number | undefined;
+let turnSpentAt: number | undefined;
 
-function endTurn(): void {
-  firstStartOfTurn = undefined;
-}
-
-/** Whether work has been starting for so long in this turn of the event loop that the next should wait. */
-export function isTurnSpent(): boolean {
-  if (firstStartOfTurn !== undefined) {
-    return performance.now() - firstStartOfTurn > TURN_BUDGET_MS && realImmediate() !== undefined;
-  }
+/** Gives the next turn of the event loop to wait for, if work has been starting for too long in this one. */
+export function waitIfTurnIsSpent(): Promise<void> | undefined {
   const immediate = realImmediate();
-  if (immediate) {
-    firstStartOfTurn = performance.now();
-    immediate(endTurn);
+  if (!immediate) return undefined;
+  if (turnSpentAt === undefined) {
+    turnSpentAt = performance.now() + TURN_BUDGET_MS;
+    immediate(() => {
+      turnSpentAt = undefined;
+    });
   }
-  return false;
+  return performance.now() > turnSpentAt ? nextTurn() : undefined;
 }

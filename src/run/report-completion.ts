@@ -1,18 +1,19 @@
 import { type CallbackCompletion, readClaims } from "../claims/completion.js";
-import { Claims, runClaimCall } from "../claims/held-claims.js";
-import { checkStores, STORE_TIMEOUT_MS, StoreAccess } from "../claims/store-access.js";
+import { runClaimCall } from "../claims/held-claims.js";
+import { accessTo, checkStores, STORE_TIMEOUT_MS } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { type CallbackCompletionStatus, isCompletionTarget } from "../protocol/report.js";
 import { CallbackError } from "../support/errors.js";
-import { Events, type OnEvent } from "../support/events.js";
+import { type Events, emit, eventsFor, type OnEvent } from "../support/events.js";
 import { checkFunctions, checkOption } from "../support/options.js";
 import { ignore } from "../support/time.js";
 import { runOf } from "./link.js";
+import { type ReportOptions, transportFor } from "./report-options.js";
 import { FINISHED } from "./run.js";
-import { type ReportOptions, sendReport } from "./send-report.js";
+import { sendReport } from "./send-report.js";
 import { type Settlement, settleClaims } from "./settle.js";
-import { resultByWitness, witnessOfCopy } from "./witness.js";
+import { witnessOfCopy } from "./witness.js";
 
 /** Options of `reportCallbackCompletion`. */
 export interface CallbackCompletionOptions extends ReportOptions {
@@ -40,8 +41,8 @@ export function prepareReport(
     const message = "completion must be an object with a token and an HTTPS (or loopback HTTP) url.";
     throw new CallbackError("invalid_completion", message);
   }
-  const events = new Events(onEvent);
-  events.hide(completion.token);
+  const events = eventsFor(onEvent);
+  events.secrets.push(completion.token);
   return { target: completion, events };
 }
 
@@ -54,11 +55,8 @@ async function recordCopy(
   if (!stores) return;
   checkStores(stores, "stores.");
   const { runClaim, deliveryClaimId } = readClaims(completion);
-  const claims = new Claims(
-    new StoreAccess(stores, STORE_TIMEOUT_MS, events),
-    runClaimCall(runClaim, deliveryClaimId),
-  );
-  await settleClaims({ claims, endsDoubt: runClaim.strictOnceOnly }, result);
+  const held = { access: accessTo(stores, events), call: runClaimCall(runClaim, deliveryClaimId) };
+  await settleClaims(held, result, runClaim.strictOnceOnly ? Promise.resolve(true) : undefined);
 }
 
 async function settleCopy(
@@ -68,7 +66,7 @@ async function settleCopy(
   events: Events,
 ): Promise<Settlement> {
   const witness = completion.claims && witnessOfCopy(completion.claims.owner);
-  const result = witness ? await resultByWitness(witness, reported, STORE_TIMEOUT_MS) : reported;
+  const result = witness ? await witness(reported, STORE_TIMEOUT_MS) : reported;
   const recorded = recordCopy(completion, result, stores, events);
   // Its error is thrown once the report has gone out.
   recorded.catch(ignore);
@@ -96,7 +94,7 @@ export async function reportCallbackCompletion(
     ? run.settle(reported, "hand")
     : settleCopy(target, reported, options.stores, events));
   if (isSuccess(reported) && !isSuccess(settlement.result)) {
-    events.emit({ ...settlement.result, code: "deferred_failed" });
+    emit(events, { ...settlement.result, code: "deferred_failed" });
   }
-  await sendReport(target, settlement, options);
+  await sendReport(target, settlement, transportFor(options));
 }

@@ -1,11 +1,11 @@
 import { doubtMarkOf } from "../claims/doubt.js";
-import { Claims, runClaimCall } from "../claims/held-claims.js";
+import { runClaimCall } from "../claims/held-claims.js";
 import { checkNamespace, claimId } from "../claims/ids.js";
-import { checkStores, STORE_TIMEOUT_MS, StoreAccess } from "../claims/store-access.js";
+import { accessTo, checkStores, send } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { readOccurrenceId } from "../protocol/headers.js";
 import type { CallbackCompletionStatus } from "../protocol/report.js";
-import { Events } from "../support/events.js";
+import { eventsFor } from "../support/events.js";
 import { checkStatus } from "./report-completion.js";
 
 /**
@@ -24,15 +24,15 @@ export async function settleCallbackRun(
   checkStores(stores, "stores.");
   checkStatus(status);
   checkNamespace(namespace);
-  const access = new StoreAccess(stores, STORE_TIMEOUT_MS, new Events(undefined));
+  const access = accessTo(stores, eventsFor());
   const call = runClaimCall({
     id: claimId(namespace, readOccurrenceId(occurrenceId)),
-    owner: access.newOwner(),
+    owner: access.owner,
     leaseMs: 1,
     retainMs: Infinity,
     redeliveryAttempt: 0,
     strictOnceOnly: true,
   });
-  if (status === "succeeded") await access.send({ ...call, operation: "finish" });
-  await access.send({ ...doubtMarkOf(new Claims(access, call)).call, operation: "release" });
+  if (status === "succeeded") await send(access, { ...call, operation: "finish" });
+  await send(access, { ...doubtMarkOf(call), operation: "release" });
 }

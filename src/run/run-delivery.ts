@@ -1,7 +1,7 @@
-import type { InBackground } from "../claims/write-until-stored.js";
+import type { InBackground } from "../claims/store-access.js";
 import type { CallbackCompletionTarget } from "../protocol/envelope.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
-import { callHook, type Events } from "../support/events.js";
+import { callHook, type Events, emit } from "../support/events.js";
 import { nextTurn } from "../support/turn.js";
 import { type CallbackDelivery, type ClaimedCallback, Delivery } from "./delivery.js";
 import type { Run } from "./run.js";
@@ -38,12 +38,12 @@ export async function runDelivery(
   let { data } = callback.envelope;
   if (schema) {
     const validated = await validate(schema, data);
-    if (!validated.ok) return await answerWith(run, validated.outcome, context);
+    if (!validated.ok) return await answerWith(run, validated, context);
     data = validated.data;
   }
 
   const delivery = new Delivery(run, callback, data, now);
-  const onError = (error: unknown) => callHook(onHandlerError, error, delivery);
+  const onError = (error: unknown) => callHook(() => onHandlerError(error, delivery));
   run.enter({ name: "handling" });
   const handled = await run.perform(() => handler(delivery), onError);
   const deferral = isSuccess(handled) && run.state.name === "handling" ? run.state.deferral : undefined;
@@ -52,7 +52,7 @@ export async function runDelivery(
   const { work } = deferral;
   if (!work) {
     context.releaseSlot();
-    await run.handOff(deferral);
+    await run.leave(deferral);
     return DEFERRED;
   }
 
@@ -84,9 +84,9 @@ async function reportWith(
   context: RunContext,
 ): Promise<void> {
   context.releaseSlot();
-  const reportedByHand = run.state.name === "settled";
+  const reportedByHand = Boolean(run.settlement);
   const settlement = await run.settle(ended);
-  if (!isSuccess(settlement.result)) context.events.emit({ ...settlement.result, code: "deferred_failed" });
+  if (!isSuccess(settlement.result)) emit(context.events, { ...settlement.result, code: "deferred_failed" });
   if (reportedByHand) await settlement.recorded;
   else await reportSettlement(target, settlement, context.events);
 }

@@ -12,17 +12,17 @@
 //   the lease    held, lost or timed out, whatever the run's state (`claims/lease.ts`)
 //   the witness  the record in the user's transaction, which overrules how the work ended (`witness.ts`)
 //   doubt        a strict hand-off's mark, which stops redeliveries until a result is known (`claims/doubt.ts`)
+import type { Call } from "../claims/backend.js";
 import { markInDoubt } from "../claims/doubt.js";
-import type { Claims } from "../claims/held-claims.js";
-import { Lease } from "../claims/lease.js";
+import { renewRun } from "../claims/held-claims.js";
+import type { Lease } from "../claims/lease.js";
+import { emitFault, type StoreAccess } from "../claims/store-access.js";
 import type { RunClaim } from "../claims/stores.js";
-import { isSuccess, type Outcome } from "../protocol/outcomes.js";
+import { isSuccess, type Outcome, refuse } from "../protocol/outcomes.js";
 import { CallbackError, hasCode } from "../support/errors.js";
-import { ignore } from "../support/time.js";
-import { nextTurn } from "../support/turn.js";
-import { isTurnSpent } from "./pace.js";
-import { type Settlement, settleClaims } from "./settle.js";
-import { resultByWitness, type Witness, witnessOfCopy } from "./witness.js";
+import { waitIfTurnIsSpent } from "./pace.js";
+import { type Held, type Settlement, settleClaims } from "./settle.js";
+import { type Witness, witnessOfCopy } from "./witness.js";
 
 /** What a handler asked for by calling `defer`. */
 export interface Deferral {
@@ -40,73 +40,67 @@ export type RunState =
   | { name: "working"; mode: "background" | "awaited" }
   | { name: "settled"; settlement: Promise<Settlement> };
 
-/** What a run starts from. */
-export interface RunStart {
-  claim: RunClaim;
-  claims: Claims;
-  maxRunMs: number;
-  /** For a queue worker's run: the owner of the hand-off that it took over. */
-  handOffOwner?: string;
+/** The hand-off that a run has made, or that a queue worker's run has taken over. */
+export interface HandOff {
+  /** The owner that its completion names. */
+  owner: string;
+  /** For a strict run. Resolves when the mark of doubt is written, with whether this hand-off alone caused it. */
+  marked: Promise<boolean> | undefined;
 }
 
 /** The result of work that returned. */
 export const FINISHED: Outcome = { code: "handled", message: "The work finished." };
 
 /** The result of work that did not finish. */
-export const FAILED: Outcome = { code: "handler_failed", message: "The work failed." };
+const failureOf = (error?: unknown): Outcome =>
+  hasCode(error, "failed_permanently")
+    ? refuse("failed_permanently", "The work failed for good.", error)
+    : refuse("handler_failed", "The work failed.", error);
 
-/** The result of work that threw. */
-function failureOf(error: unknown): Outcome {
-  if (!hasCode(error, "failed_permanently")) return { ...FAILED, error };
-  return { code: "failed_permanently", message: "The work failed for good.", error };
-}
+/** The same for every try of a run. */
+export const idempotencyKeyOf = ({ id, redeliveryAttempt, strictOnceOnly }: RunClaim): string =>
+  redeliveryAttempt && !strictOnceOnly ? `${id}:r${redeliveryAttempt}` : id;
 
 /** Step 11: work under a lease, and its settlement. No method but `defer` throws or rejects. */
-export class Run {
+export class Run implements Held {
   state: RunState = { name: "validating" };
   /** Set by `finishInTransaction`. */
   witness: Witness | undefined;
+  handOff: HandOff | undefined;
+  readonly access: StoreAccess;
   readonly claim: RunClaim;
+  readonly call: Call;
   readonly lease: Lease;
-  /** The owner that the run's completion names, once it is meant for a worker. */
-  handOffOwner: string | undefined;
-  readonly #claims: Claims;
-  /** Resolves when the mark of doubt is written, with whether this hand-off alone caused it. */
-  #marked: Promise<boolean> | undefined;
 
-  constructor({ claim, claims, maxRunMs, handOffOwner }: RunStart) {
+  constructor(access: StoreAccess, claim: RunClaim, call: Call, lease: Lease) {
+    this.access = access;
     this.claim = claim;
-    this.lease = new Lease(claims, maxRunMs);
-    this.handOffOwner = handOffOwner;
-    this.#claims = claims;
-    if (handOffOwner && claim.strictOnceOnly) this.#marked = Promise.resolve(true);
+    this.call = call;
+    this.lease = lease;
   }
 
-  /** The same for every try of this run. */
-  get idempotencyKey(): string {
-    const { id, redeliveryAttempt, strictOnceOnly } = this.claim;
-    return redeliveryAttempt && !strictOnceOnly ? `${id}:r${redeliveryAttempt}` : id;
+  /** Its settlement, once it is settled. */
+  get settlement(): Promise<Settlement> | undefined {
+    return this.state.name === "settled" ? this.state.settlement : undefined;
   }
 
   /** Moves on, unless the run is settled. */
   enter(state: Exclude<RunState, { name: "settled" }>): void {
-    if (this.state.name !== "settled") this.state = state;
+    if (!this.settlement) this.state = state;
   }
 
   /** Does the user's work, and says how it ended. A settled run starts none, nor does one without its lease. */
-  async perform(work: () => unknown, onError: (error: unknown) => void = ignore): Promise<Outcome> {
-    const renewal = this.state.name !== "settled" && this.lease.catchUp();
-    if (renewal) await renewal;
-    // Nothing may be awaited between these checks and the work, or other work could block in between.
-    for (let wait = this.#reasonToWait(); wait; wait = this.#reasonToWait()) await wait;
-    if (this.state.name === "settled") return FAILED;
+  async perform(work: () => unknown, onError?: (error: unknown) => void): Promise<Outcome> {
+    const reasonToWait = () => waitIfTurnIsSpent() ?? this.lease.pendingVerdict();
+    const renewal = !this.settlement && this.lease.catchUp();
+    // Nothing may be awaited between the last check and the work, or other work could block in between.
+    for (let wait = renewal || reasonToWait(); wait; wait = reasonToWait()) await wait;
+    if (this.settlement) return failureOf();
     try {
-      this.lease.throwUnlessHeld();
-      await work();
-      this.lease.throwIfAborted();
+      await this.lease.cover(work);
       return FINISHED;
     } catch (error) {
-      onError(error);
+      onError?.(error);
       return failureOf(error);
     }
   }
@@ -115,57 +109,53 @@ export class Run {
   defer(work: Deferral["work"], untilDeadlineMs: number): void {
     const isWork = work === undefined || typeof work === "function";
     if (this.state.name !== "handling" || this.state.deferral || !isWork) {
-      const message = "defer() must be called once, in the handler, with a function or nothing.";
-      throw new CallbackError("invalid_defer", message);
+      throw new CallbackError(
+        "invalid_defer",
+        "defer() must be called once, in the handler, with a function or nothing.",
+      );
     }
     this.state = { name: "handling", deferral: { work, deadline: performance.now() + untilDeadlineMs } };
-    this.lease.postponeTimeout(untilDeadlineMs);
+    this.lease.defer(untilDeadlineMs, !work);
     if (work) return;
 
-    // A worker may start as soon as the handler has queued the job, so none of this waits for it to return.
-    this.handOffOwner = this.claim.owner;
-    this.lease.expectTakeover();
-    if (this.claim.strictOnceOnly) this.#marked = markInDoubt(this.#claims);
+    // A worker may start as soon as the handler has queued the job, so this does not wait for it to return.
+    const { access, call } = this;
+    this.handOff = { owner: call.owner, marked: call.strictOnceOnly ? markInDoubt(access, call) : undefined };
   }
 
   /** Leaves the run to a worker elsewhere. */
-  async handOff({ deadline }: Deferral): Promise<void> {
+  async leave({ deadline }: Deferral): Promise<void> {
     this.enter({ name: "handedOff" });
-    await this.#marked;
-    if (this.state.name === "settled") return;
+    await this.handOff?.marked;
+    if (this.settlement) return;
 
     // One last renewal. A worker may report "failed" straight to Greatwait, and that retry must be able to run.
     this.lease.stop();
-    const { leaseMs, strictOnceOnly } = this.claim;
-    const lastLeaseMs = Math.max(leaseMs, strictOnceOnly ? Math.floor(deadline - performance.now()) : 0);
-    await this.#claims.renew(lastLeaseMs).catch((error) => this.#claims.access.fault("renew", error));
+    const { access, call } = this;
+    const leaseMs = Math.max(
+      call.leaseMs,
+      call.strictOnceOnly ? Math.floor(deadline - performance.now()) : 0,
+    );
+    await renewRun(access, { ...call, leaseMs }).catch((error) => emitFault(access, "renew", error));
   }
 
   /** Settles the run with how its work ended, or with a report that the user sends by hand. */
-  settle(ended: Outcome, by: "work" | "hand" = "work"): Promise<Settlement> {
-    const earlier = this.state.name === "settled" ? this.state.settlement : undefined;
-    const settlement = this.#decide(ended, by === "hand", earlier);
+  settle(ended: Outcome, by?: "hand"): Promise<Settlement> {
+    const settlement = this.#decide(ended, by === "hand", this.settlement);
     this.state = { name: "settled", settlement };
     return settlement;
   }
 
-  #reasonToWait(): Promise<void> | undefined {
-    if (isTurnSpent()) return nextTurn();
-    // After a blocked event loop, the renewal that is on its way decides whether the lease is lost.
-    const { lease } = this;
-    return lease.renewal && lease.hasRunOut && lease.state.name === "held" ? lease.renewal : undefined;
-  }
-
   async #decide(ended: Outcome, byHand: boolean, pending?: Promise<Settlement>): Promise<Settlement> {
     this.lease.keepForRecord();
-    const witness = this.witness ?? witnessOfCopy(this.handOffOwner ?? this.claim.owner);
+    const witness = this.witness ?? witnessOfCopy((this.handOff ?? this.call).owner);
     const earlier = pending && (await pending);
     const mayHaveFinishedSince = witness || (byHand && isSuccess(ended));
     if (earlier && (isSuccess(earlier.result) || !mayHaveFinishedSince)) return earlier;
 
-    const result = witness ? await resultByWitness(witness, ended, this.#claims.access.timeoutMs) : ended;
+    const result = witness ? await witness(ended, this.access.timeoutMs) : ended;
     // A handler that throws after defer() cancels its own hand-off, but says nothing of an earlier one.
-    const endsDoubt = this.#marked?.then((isOwnMark) => isOwnMark || byHand);
-    return { result, recorded: settleClaims({ claims: this.#claims, lease: this.lease, endsDoubt }, result) };
+    const endsDoubt = this.handOff?.marked?.then((isOwnMark) => isOwnMark || byHand);
+    return { result, recorded: settleClaims(this, result, endsDoubt) };
   }
 }

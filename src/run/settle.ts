@@ -1,8 +1,10 @@
+import type { Call } from "../claims/backend.js";
 import { clearDoubt } from "../claims/doubt.js";
-import type { Claims } from "../claims/held-claims.js";
+import { finishClaims, releaseClaims, renewRun, retakeRun } from "../claims/held-claims.js";
 import type { Lease } from "../claims/lease.js";
+import type { StoreAccess } from "../claims/store-access.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
-import type { MaybePromise } from "../support/time.js";
+import { ignore } from "../support/time.js";
 
 /** How a run ended. */
 export interface Settlement {
@@ -14,38 +16,36 @@ export interface Settlement {
 
 /** What is held for a run. */
 export interface Held {
-  claims: Claims;
+  access: StoreAccess;
+  /** The call that took the claims. */
+  call: Call;
   /** A copy of a completion has none. */
-  lease?: Lease | undefined;
-  /** Set if the run has a mark of doubt: whether this result answers it. */
-  endsDoubt?: MaybePromise<boolean> | undefined;
+  lease?: Lease;
 }
 
-/** Finishes the claims after a success, and releases them after a failure. Never rejects. */
-export const settleClaims = (held: Held, result: Outcome): Promise<void> =>
-  isSuccess(result) ? finish(held) : release(held);
+/**
+ * Finishes the claims after a success, and releases them after a failure. Never rejects.
+ *
+ * @param endsDoubt Set if the run has a mark of doubt: whether this result answers it.
+ */
+export async function settleClaims(
+  { access, call, lease }: Held,
+  result: Outcome,
+  endsDoubt: Promise<boolean> | undefined,
+): Promise<void> {
+  if (isSuccess(result)) {
+    let cleared: Promise<void> | undefined;
+    await finishClaims(access, call, () => {
+      lease?.stop();
+      // Only now, since until the finish is recorded the mark is all that stops a redelivery.
+      cleared = endsDoubt?.then(() => clearDoubt(access, call));
+    });
+    return cleared;
+  }
 
-async function finish({ claims, lease, endsDoubt }: Held): Promise<void> {
-  let cleared: Promise<void> | undefined;
-  await claims.finish(() => {
-    lease?.stop();
-    // Only now, since until the finish is recorded the mark is all that stops a redelivery.
-    if (endsDoubt) cleared = Promise.resolve(endsDoubt).then(() => clearDoubt(claims));
-  });
-  if (cleared) await cleared;
-}
-
-async function release({ claims, lease, endsDoubt }: Held): Promise<void> {
   lease?.stop();
   // If another holds the run, the mark is by now a later hand-off's.
-  if ((await endsDoubt) && (await isOursOrFree(claims))) await clearDoubt(claims);
-  await claims.release();
-}
-
-async function isOursOrFree(claims: Claims): Promise<boolean> {
-  try {
-    return (await claims.renew(claims.call.leaseMs)) || (await claims.retake());
-  } catch {
-    return false;
-  }
+  const isOursOrFree = async () => (await renewRun(access, call)) || retakeRun(access, call);
+  if ((await endsDoubt) && (await isOursOrFree().catch(ignore))) await clearDoubt(access, call);
+  await releaseClaims(access, call);
 }

@@ -12,15 +12,22 @@ export interface CallbackEventCause {
 const MAX_DEPTH = 4;
 const MAX_LENGTH = 4000;
 
-/** Describes whatever was thrown, with each of `secrets` blanked out. */
-export function describeCause(error: unknown, secrets: readonly string[]): CallbackEventCause {
-  const clean = (text: string) =>
-    secrets.reduce((shown, secret) => shown.replaceAll(secret, "[secret]"), text).slice(0, MAX_LENGTH);
+/** Describes whatever was thrown, with each text among `secrets` blanked out. */
+export function describeCause(error: unknown, secrets: readonly unknown[]): CallbackEventCause {
+  function clean(text: string): string {
+    for (const secret of secrets) if (secret) text = text.replaceAll(`${secret}`, "[secret]");
+    return text.slice(0, MAX_LENGTH);
+  }
 
-  const chain = [error];
-  while (chain.length < MAX_DEPTH && fieldOf(chain.at(-1), "cause"))
-    chain.push(fieldOf(chain.at(-1), "cause"));
-  const cause: CallbackEventCause = { message: clean(chain.map(messageOf).filter(Boolean).join(" <- ")) };
+  const messages = [messageOf(error)];
+  for (
+    let next = fieldOf(error, "cause");
+    next && messages.length < MAX_DEPTH;
+    next = fieldOf(next, "cause")
+  ) {
+    messages.push(messageOf(next));
+  }
+  const cause: CallbackEventCause = { message: clean(messages.filter(Boolean).join(" <- ")) };
 
   for (const field of ["name", "code", "stack"] as const) {
     const value = fieldOf(error, field);

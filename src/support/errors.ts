@@ -30,6 +30,9 @@ export class CallbackError extends Error {
 export const permanentFailure = (cause?: unknown): CallbackError =>
   new CallbackError("failed_permanently", "The work failed for good.", cause === undefined ? {} : { cause });
 
+/** The error for a store that failed, which is answered with 503. */
+export const storeError = (message: string): CallbackError => new CallbackError("store_unavailable", message);
+
 /** Whether an error has one of these codes. Unlike `instanceof`, this works across ESM and CommonJS. */
 export function hasCode(error: unknown, ...codes: CallbackErrorCode[]): boolean {
   return codes.includes(fieldOf(error, "code") as CallbackErrorCode);

@@ -32,52 +32,39 @@ export interface CallbackEvent {
 export type OnEvent = (event: CallbackEvent) => unknown;
 
 /** Calls a user's hook so that neither a throw nor a rejection changes anything. */
-export function callHook<Args extends unknown[]>(hook: (...args: Args) => unknown, ...args: Args): void {
-  (async () => hook(...args))().catch(ignore);
+export function callHook(call: () => unknown): void {
+  (async () => call())().catch(ignore);
 }
 
-type Known = Omit<CallbackEvent, "code" | "message">;
+/** Where the events of one request or job go, and what they all say. */
+export interface Events {
+  onEvent: OnEvent | undefined;
+  /** Fields that are added to every event. */
+  known: Omit<CallbackEvent, "code" | "message">;
+  /** Secrets and tokens, to be kept out of every event's text. */
+  secrets: unknown[];
+}
 
-/** The events of one request or job. */
-export class Events {
-  readonly #known: Known = {};
-  readonly #secrets: string[] = [];
-  readonly #onEvent: OnEvent | undefined;
-  readonly #startedAt: number;
+/** Starts the events of one request or job. */
+export const eventsFor = (onEvent?: OnEvent): Events => ({ onEvent, known: {}, secrets: [] });
 
-  constructor(onEvent: OnEvent | undefined) {
-    this.#onEvent = onEvent;
-    this.#startedAt = onEvent ? performance.now() : 0;
-  }
-
-  /** Adds fields to every later event. */
-  learn(fields: Known): void {
-    if (this.#onEvent) Object.assign(this.#known, fields);
-  }
-
-  /** Keeps a secret or a token out of the text of later events. */
-  hide(secret: unknown): void {
-    if (this.#onEvent && typeof secret === "string" && secret) this.#secrets.push(secret);
-  }
-
-  /** Gives the user an event. Never throws. */
-  emit(event: CallbackEvent): void {
-    const onEvent = this.#onEvent;
-    if (onEvent) callHook(() => onEvent(this.#completed(event)));
-  }
-
-  /** Gives the user the event that ends a request. */
-  emitAnswer(outcome: CallbackEvent, status: number): void {
-    if (this.#onEvent) this.emit({ ...outcome, status, durationMs: performance.now() - this.#startedAt });
-  }
-
-  #completed(given: CallbackEvent): CallbackEvent {
-    const event = { ...given, ...this.#known };
-    if (event.error === undefined) return event;
-    event.cause = describeCause(event.error, this.#secrets);
-    if (event.cause.message.startsWith(event.message)) event.message = event.cause.message;
-    else if (event.cause.message) event.message += ` Cause: ${event.cause.message}`;
-    // A logger would print the error's own fields, and an HTTP client's error holds what it sent.
-    return Object.defineProperty(event, "error", { enumerable: false });
-  }
+/** Gives the user an event. Never throws. */
+export function emit(
+  { onEvent, known, secrets }: Events,
+  { code, message, error }: CallbackEvent,
+  answer?: Pick<CallbackEvent, "status" | "durationMs">,
+): void {
+  if (!onEvent) return;
+  callHook(() => {
+    const event: CallbackEvent = { code, message, ...answer, ...known };
+    if (error !== undefined) {
+      const cause = describeCause(error, secrets);
+      event.cause = cause;
+      if (cause.message.startsWith(message)) event.message = cause.message;
+      else if (cause.message) event.message += ` Cause: ${cause.message}`;
+      // Not enumerable: a logger would print the error's own fields, and an HTTP client's holds what it sent.
+      Object.defineProperty(event, "error", { value: error, writable: true, configurable: true });
+    }
+    return onEvent(event);
+  });
 }

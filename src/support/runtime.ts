@@ -6,27 +6,36 @@ export const isWorkers = (): boolean => globalThis.navigator?.userAgent === "Clo
 /** Whether the runtime has Node's globals. Next's edge runtime has stubs that throw, and no `versions`. */
 export const isNodeLike = (): boolean => Boolean(globalThis.process?.versions);
 
-/** Node's own modules. Asked for at run time, so that bundlers for edge runtimes see no Node import. */
-export const nodeModules = (): Partial<Pick<NodeJS.Process, "getBuiltinModule">> =>
-  isNodeLike() ? globalThis.process : {};
+/** One of the runtime's own modules. Asked for at run time, so that bundlers for edge runtimes see no import. */
+export const builtinModule = ((id: string) =>
+  isNodeLike() ? globalThis.process.getBuiltinModule?.(id) : undefined) as {
+  <Id extends keyof Builtins>(id: Id): Builtins[Id] | undefined;
+  (id: string): object | undefined;
+};
 
-function readProcessName(): string {
-  // Deno would ask for a permission, and a Worker has no host of its own.
-  if (!isNodeLike() || isWorkers() || "Deno" in globalThis) return "unknown";
-  const host = nodeModules().getBuiltinModule?.("node:os")?.hostname() ?? "unknown";
-  return `${host.replace(/[^\w.-]/g, "_").slice(0, 64)}:${process.pid}`;
+interface Builtins {
+  "node:crypto": typeof import("node:crypto");
+  "node:http": typeof import("node:http");
+  "node:os": typeof import("node:os");
+  "node:util": typeof import("node:util");
+  "node:v8": typeof import("node:v8");
 }
+
+/** Whether this is a process of its own, as on Node, Bun and Deno, whose requests may share work. */
+export const isOwnProcess = (): boolean => isNodeLike() && !isWorkers();
 
 let name: string | undefined;
 
 /** This host and process, as `host:pid`. */
 export function processName(): string {
-  name ??= readProcessName();
+  // Deno would ask for a permission.
+  name ??=
+    isOwnProcess() && !("Deno" in globalThis)
+      ? `${builtinModule("node:os")?.hostname().slice(0, 64) ?? "unknown"}:${process.pid}`
+      : "unknown";
   return name;
 }
 
 /** The most memory that this process's heap may take, where the runtime tells. */
-export function heapLimitBytes(): number | undefined {
-  if (isWorkers()) return undefined;
-  return nodeModules().getBuiltinModule?.("node:v8")?.getHeapStatistics().heap_size_limit;
-}
+export const heapLimitBytes = (): number | undefined =>
+  isOwnProcess() ? builtinModule("node:v8")?.getHeapStatistics().heap_size_limit : undefined;

@@ -1,4 +1,4 @@
-import { CallbackError } from "./errors.js";
+import { storeError } from "./errors.js";
 import { fieldOf } from "./values.js";
 
 /** A value, or a promise of one. */
@@ -49,7 +49,7 @@ export function withTimeout<T>(
     const dueAt = performance.now() + ms;
     const giveUp = () => {
       options.onTimeout?.();
-      reject(new CallbackError("store_unavailable", `Timed out after ${Math.round(ms)} ms.`));
+      reject(storeError(`Timed out after ${Math.round(ms)} ms.`));
     };
     const onDue = () => {
       const lateMs = performance.now() - dueAt;
@@ -65,9 +65,8 @@ export function withTimeout<T>(
 }
 
 /** Waits up to `ms` for `work`, whatever comes of it. */
-export async function waitUpTo(ms: number, work: unknown): Promise<void> {
-  await Promise.resolve(withTimeout(ms, work)).catch(ignore);
-}
+export const waitUpTo = (ms: number, work: Promise<unknown>): PromiseLike<void> =>
+  (withTimeout(ms, work) as Promise<unknown>).then(ignore, ignore);
 
 /** Waits for `result`, but rejects with the signal's reason as soon as it aborts. */
 export function unlessAborted<T>(result: Promise<T>, signal: AbortSignal | undefined): Promise<T> {

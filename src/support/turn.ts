@@ -1,5 +1,5 @@
 // Turns of the event loop. Nothing here waits on a test's fake timers, since the test may never advance them.
-import { isNodeLike, isWorkers } from "./runtime.js";
+import { isOwnProcess } from "./runtime.js";
 import { sleep } from "./time.js";
 
 type Immediate = (action: () => void) => unknown;
@@ -9,14 +9,9 @@ const isReal = (timer: object | undefined) => timer && !("clock" in timer || "_i
 
 const immediateAtLoad: Immediate | undefined = globalThis.setImmediate;
 
-/** Whether work of several requests may be put off together. On Workers it would cross their I/O. */
-const sharesTurns = () => isNodeLike() && !isWorkers();
-
-/** The real `setImmediate`, if there is one that may be used. */
-export function realImmediate(): Immediate | undefined {
-  if (!sharesTurns()) return undefined;
-  return [immediateAtLoad, globalThis.setImmediate].find(isReal);
-}
+/** The real `setImmediate`, if there is one. Not on Workers, where it would cross the I/O of requests. */
+export const realImmediate = (): Immediate | undefined =>
+  isOwnProcess() ? [immediateAtLoad, globalThis.setImmediate].find(isReal) : undefined;
 
 /** Resolves once pending I/O has had a turn. */
 export async function nextTurn(): Promise<void> {
@@ -30,7 +25,7 @@ export async function nextTurn(): Promise<void> {
  * `enough` of a turn go at once.
  */
 export function perTurn<Item>(flush: (items: Item[]) => void, enough = Infinity): (item: Item) => void {
-  if (!sharesTurns()) return (item) => flush([item]);
+  if (!isOwnProcess()) return (item) => flush([item]);
   const items: Item[] = [];
   let addedThisTurn = 0;
   function flushAll(): void {

@@ -4,18 +4,15 @@ export const isObject = (value: unknown): value is Record<PropertyKey, unknown> 
 
 /** One field of a value that could be anything, such as a caught error. */
 export const fieldOf = (value: unknown, name: PropertyKey): unknown =>
-  isObject(value) ? value[name] : undefined;
+  (value as Record<PropertyKey, unknown> | undefined)?.[name];
 
 /** Whether a value has all of these methods. */
 export const hasMethods = (value: unknown, ...names: string[]): boolean =>
   names.every((name) => typeof fieldOf(value, name) === "function");
 
 /** Names a value's class or type for an error message, without showing what it holds. */
-export function describeType(value: unknown): string {
-  if (value === null) return "null";
-  if (typeof value !== "object") return typeof value;
-  return value.constructor?.name || "object";
-}
+export const describeType = (value: unknown): string =>
+  value === null ? "null" : (typeof value === "object" && value.constructor?.name) || typeof value;
 
 /** The text of whatever was thrown. */
 export function messageOf(error: unknown): string {

@@ -1,4 +1,5 @@
 import { vi } from "vitest";
+import { applyInOrder } from "../../src/claims/in-order.js";
 import { isFinished, unlessExpired } from "../../src/claims/record.js";
 import { backendOf } from "../../src/claims/shipped.js";
 import { createInMemoryCallbackStores } from "../../src/index.js";
@@ -13,15 +14,14 @@ import { crash } from "./receiver.js";
 export function createDatabase() {
   const memory = backendOf(createInMemoryCallbackStores());
   const database = { away: false, connect };
-  const reaching = (method) =>
-    vi.fn(async (argument) => (database.away ? crash() : memory[method](argument)));
+  const reaching = (method) => vi.fn(async (argument) => (database.away ? crash() : method(argument)));
 
   function connect() {
     const backend = {
       pairs: true,
-      apply: reaching("apply"),
-      read: reaching("read"),
-      heldRuns: reaching("heldRuns"),
+      apply: reaching((call) => applyInOrder(memory.apply, call)),
+      read: reaching(memory.read),
+      heldRuns: reaching(memory.heldRuns),
     };
     /** Records a run in a transaction, and gives the function that commits it. Not calling that rolls back. */
     function finishInTransaction(run) {

@@ -11,7 +11,7 @@ vi.mock("../../src/protocol/signature.js", async (load) => {
       scan.learn(secret);
       return sign(secret, ...rest);
     };
-  return { ...real, createSigner: () => learning(real.createSigner()) };
+  return { ...real, createHmac: () => learning(real.createHmac()) };
 });
 
 vi.mock("../../src/protocol/envelope.js", async (load) => {
@@ -31,18 +31,15 @@ vi.mock("../../src/protocol/outcomes.js", async (load) => {
 
 vi.mock("../../src/support/events.js", async (load) => {
   const real = await load();
-  class Events extends real.Events {
-    constructor(onEvent) {
-      super((event) => scan.keep(event) && onEvent?.(event));
-    }
-  }
-  return { ...real, Events };
+  const eventsFor = (onEvent) => real.eventsFor((event) => scan.keep(event) && onEvent?.(event));
+  return { ...real, eventsFor };
 });
 
 vi.mock("../../src/support/errors.js", async (load) => {
   const real = await load();
   const construct = (target, args) => scan.keep(new target(...args));
-  return { ...real, CallbackError: new Proxy(real.CallbackError, { construct }) };
+  const storeError = (message) => scan.keep(real.storeError(message));
+  return { ...real, storeError, CallbackError: new Proxy(real.CallbackError, { construct }) };
 });
 
 beforeEach(() => {

@@ -33,6 +33,7 @@ it("loads with no globals at all, and runs with no Buffer, process or Node built
   const globals = {};
   const api = runInNewContext(`${await bundle("*", { format: "iife", globalName: "api" })}; api`, globals);
   Object.assign(globals, {
+    AbortController,
     crypto,
     performance,
     setTimeout,

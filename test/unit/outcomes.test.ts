@@ -64,7 +64,8 @@ describe("the hooks", () => {
     expect(onHandlerError).toHaveBeenCalledOnce();
     expect(onHandlerError.mock.calls[0][0]).toBe(thrown);
     expect(onHandlerError.mock.calls[0][1]).toBe(handler.mock.calls[0][0]);
-    expect(events).toMatchObject([{ deliveryId: "dlv_1", occurrenceId, keyId: key.id, error: thrown }]);
+    expect(events).toMatchObject([{ deliveryId: "dlv_1", occurrenceId, keyId: key.id }]);
+    expect(events[0].error).toBe(thrown);
   });
 
   it.each([

@@ -46,7 +46,7 @@ describe("Web Crypto", () => {
     expect(webSign).toHaveBeenCalledOnce();
   });
 
-  it("prepares a secret once, unextractably, and keeps a hundred at most", async () => {
+  it("prepares a secret unextractably, and again only when it changes", async () => {
     const signed = await sign();
     vi.spyOn(process, "getBuiltinModule").mockReturnValue(undefined);
     const importKey = vi.spyOn(crypto.subtle, "importKey");
@@ -59,8 +59,8 @@ describe("Web Crypto", () => {
       }
       return importKey.mock.calls.length;
     };
-    expect(await importsAfter(...Array(100).keys(), 0, 99)).toBe(100);
-    expect(await importsAfter(100, 0)).toBe(102);
+    expect(await importsAfter(0, 0, 0)).toBe(1);
+    expect(await importsAfter(1, 1, 0)).toBe(3);
     expect((await importKey.mock.results[0].value).extractable).toBe(false);
   });
 });

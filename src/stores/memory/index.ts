@@ -1,12 +1,11 @@
-import { type Backend, type Call, deliveryCallOf, type HeldRun, type Reply } from "../../claims/backend.js";
+import { type Backend, type HeldRun, startsWork } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
-import { type ClaimRecord, EMPTY_RECORD, withFactsOf } from "../../claims/record.js";
-import { applyPairRule, applyRule } from "../../claims/rules.js";
+import { applyRule } from "../../claims/rules.js";
 import { checkFunctions, checkNumbers } from "../../support/options.js";
 import { heapLimitBytes } from "../../support/runtime.js";
 import { systemClock } from "../../support/time.js";
 import { type ListableCallbackStores, storesOn } from "../shared/stores.js";
-import { Table } from "./table.js";
+import { createTable } from "./table.js";
 
 /** Options of `createInMemoryCallbackStores`. */
 export interface InMemoryCallbackStoresOptions {
@@ -25,50 +24,28 @@ const defaultMaxRecords = () =>
   Math.min(Math.ceil((heapLimitBytes() || ASSUMED_HEAP_BYTES) / HEAP_BYTES_PER_RECORD), 1_000_000);
 
 function memoryBackend(clock: () => number, maxRecords: number): Required<Backend> {
-  const runs = new Table(maxRecords);
-  const deliveries = new Table(maxRecords);
+  const runs = createTable(maxRecords);
+  const deliveries = createTable(maxRecords);
   const tableOf = (id: string) => (id.startsWith("run:") ? runs : deliveries);
 
-  function applyOne(call: Call, now: number): Reply {
-    const table = tableOf(call.id);
-    const stored = table.get(call.id);
-    // Only new work can be refused room. What has finished or been handed off must be recorded.
-    if (call.operation === "claim" && !stored && call.owner !== DOUBT_OWNER) table.makeRoom(now);
-    const { reply, next } = applyRule(stored, call, now);
-    table.update(stored, next, call);
-    return reply;
-  }
-
-  function applyPair(call: Call, deliveryRecordId: string, now: number): Reply {
-    const stored = { delivery: deliveries.get(deliveryRecordId), run: runs.get(call.id) };
-    const { reply, next } = applyPairRule(stored, call, deliveryRecordId, now);
-    if (call.operation === "claim") {
-      if (next.delivery && !stored.delivery) deliveries.makeRoom(now);
-      if (next.run && !stored.run) runs.makeRoom(now);
-    }
-    deliveries.update(stored.delivery, next.delivery, deliveryCallOf(call, deliveryRecordId));
-    runs.update(stored.run, next.run, call);
-    return reply;
-  }
-
-  function copyOf(id: string): ClaimRecord | undefined {
-    const entry = tableOf(id).get(id);
-    return entry && withFactsOf(entry, EMPTY_RECORD);
-  }
-
   return {
-    pairs: true,
-    apply: (call) =>
-      call.deliveryRecordId ? applyPair(call, call.deliveryRecordId, clock()) : applyOne(call, clock()),
-    read: (ids) => ({ now: clock(), records: ids.map(copyOf) }),
-    heldRuns(limit) {
+    pairs: false,
+    apply(call) {
       const now = clock();
-      const held: HeldRun[] = [];
-      for (const { id, owner = "", leaseUntil } of new Set(runs.leased)) {
-        if (leaseUntil > now && owner !== DOUBT_OWNER) held.push({ id, owner, leaseUntil });
-      }
-      return held.sort((a, b) => (a.owner < b.owner ? -1 : 1)).slice(0, limit);
+      const table = tableOf(call.id);
+      const stored = table.get(call.id);
+      // Only new work can be refused room. What has finished or been handed off must be recorded.
+      if (!stored && startsWork(call)) table.makeRoom(now);
+      const { reply, next } = applyRule(stored, call, now);
+      if (next !== stored) table.set(call, next);
+      return reply;
     },
+    read: (ids) => ({ now: clock(), records: ids.map((id) => tableOf(id).get(id)) }),
+    heldRuns: (limit) =>
+      Array.from(runs.leased, ([id, record]) => ({ id, ...record }) as HeldRun)
+        .filter(({ owner, leaseUntil }) => leaseUntil > clock() && owner !== DOUBT_OWNER)
+        .sort((a, b) => (a.owner < b.owner ? -1 : 1))
+        .slice(0, limit),
   };
 }
 

@@ -3,165 +3,114 @@ import { type ClaimRecord, expiryOf } from "../../claims/record.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
 import { CallbackError } from "../../support/errors.js";
 
-/** Finished entries of one retention, oldest first, so that only the first can be due. */
+/** Finishes of one retention, oldest first, so that only the first can be due. */
 interface Queue {
   readonly retainMs: number;
   readonly strictOnceOnly: boolean;
-  first?: Entry | undefined;
-  last?: Entry;
+  first?: Finish | undefined;
+  last?: Finish;
 }
 
-/** A record as it is kept. It is changed in place, since a look-up in a large map is most of a call's cost. */
-export class Entry implements ClaimRecord {
+/** A record as a finish left it, without any lease. */
+interface Finish extends ClaimRecord {
   readonly id: string;
-  automaticFinished = false;
-  redeliveryFinished = 0;
-  retainUntil = 0;
-  /** Apart from the facts, so that a finished entry takes no space for it. */
-  lease: Pick<ClaimRecord, "owner" | "leaseUntil"> | undefined = undefined;
-  /** Unset until something has finished. */
-  queue: Queue | undefined = undefined;
-  next: Entry | undefined = undefined;
-
-  constructor(id: string) {
-    this.id = id;
-  }
-
-  get owner(): string | undefined {
-    return this.lease?.owner;
-  }
-
-  get leaseUntil(): number {
-    return this.lease?.leaseUntil ?? 0;
-  }
+  readonly queue: Queue;
+  next: Finish | undefined;
 }
-
-// Over one, so that expiry outruns new records. A full table looks further before it refuses.
-const EXPIRY_STEPS = 2;
-const EXPIRY_STEPS_WHEN_FULL = 100;
 
 /** The records of one kind. It knows nothing of the claim rules, and expires records a few at a time. */
-export class Table {
-  /** Every entry that has a lease, and a few that lately had one. */
-  readonly leased: Entry[] = [];
-  readonly #entries = new Map<string, Entry>();
-  readonly #queues: Queue[] = [];
-  readonly #maxRecords: number;
-  /** Goes round `leased`. */
-  #cursor = 0;
-
-  constructor(maxRecords: number) {
-    this.#maxRecords = maxRecords;
-  }
-
+export interface Table {
+  /** The records that have an owner. */
+  readonly leased: ReadonlyMap<string, ClaimRecord>;
   /** The record of an id, expired or not. */
-  get(id: string): Entry | undefined {
-    return this.#entries.get(id);
-  }
-
-  /** Keeps the record that `call` has made of the stored one. */
-  update(stored: Entry | undefined, record: ClaimRecord | undefined, call: Call): void {
-    if (record === stored) return;
-    if (!record) {
-      if (stored) this.#forget(stored);
-      return;
-    }
-    const needsNewPlace =
-      !stored?.queue || call.operation === "finish" || record.retainUntil !== stored.retainUntil;
-    const queue = needsNewPlace && record.retainUntil > 0 ? this.#queueFor(call, stored?.queue) : undefined;
-    // An entry cannot leave the middle of a queue, so a new one takes over and the old one is passed over.
-    const entry = !stored || (needsNewPlace && stored.queue) ? this.#add(call.id, stored) : stored;
-    this.#fill(entry, record, queue);
-  }
-
+  get(id: string): ClaimRecord | undefined;
+  /** Keeps the record that `call` has made. */
+  set(call: Call, record: ClaimRecord | undefined): void;
   /** Expires a few records before a new one is added. Throws if the table stays full. */
-  makeRoom(now: number): void {
-    for (let step = 0; step < EXPIRY_STEPS || this.#isFull; step++) {
-      if (step > EXPIRY_STEPS_WHEN_FULL) {
-        throw new CallbackError("store_unavailable", "The store is over maxRecords.");
-      }
-      this.#checkNextLease(now);
-      for (const { first } of this.#queues)
-        if (first && first.retainUntil <= now) this.#dropFirst(first, now);
-      if (this.#isFull) this.#dropOldestThatMayRepeat(now);
-    }
-  }
+  makeRoom(now: number): void;
+}
 
-  get #isFull(): boolean {
-    return this.#entries.size >= this.#maxRecords;
-  }
-
-  #add(id: string, replaced: Entry | undefined): Entry {
-    if (replaced) replaced.lease = undefined;
-    const entry = new Entry(id);
-    this.#entries.set(id, entry);
-    return entry;
-  }
-
-  #forget(entry: Entry): void {
-    entry.lease = undefined;
-    if (this.#entries.get(entry.id) === entry) this.#entries.delete(entry.id);
-  }
-
-  #fill(entry: Entry, record: ClaimRecord, queue: Queue | undefined): void {
-    entry.automaticFinished = record.automaticFinished;
-    entry.redeliveryFinished = record.redeliveryFinished;
-    entry.retainUntil = record.retainUntil;
-    const lease = record.owner === undefined ? undefined : record;
-    if (lease && !entry.lease) this.leased.push(entry);
-    entry.lease = lease;
-    if (!queue) return;
-
-    entry.queue = queue;
-    if (queue.first && queue.last) queue.last.next = entry;
-    else queue.first = entry;
-    queue.last = entry;
-  }
+/** Makes an empty table. */
+export function createTable(maxRecords: number): Table {
+  const leased = new Map<string, ClaimRecord>();
+  const finishes = new Map<string, Finish>();
+  const queues: Queue[] = [];
+  let leasesToCheck = leased.entries();
+  const isFull = () => leased.size + finishes.size >= maxRecords;
 
   /** A record that was once strict, or kept longer, stays so. */
-  #queueFor(call: Call, earlier: Queue | undefined): Queue {
-    const retainMs = Math.max(call.retainMs, earlier?.retainMs ?? 0);
-    const strictOnceOnly = call.strictOnceOnly || Boolean(earlier?.strictOnceOnly);
-    let queue = this.#queues.find(
-      (each) => each.retainMs === retainMs && each.strictOnceOnly === strictOnceOnly,
-    );
+  function queueFor(call: Call, earlier: Pick<Queue, "retainMs" | "strictOnceOnly"> = call): Queue {
+    const retainMs = Math.max(call.retainMs, earlier.retainMs);
+    const strictOnceOnly = call.strictOnceOnly || earlier.strictOnceOnly;
+    let queue = queues.find((each) => each.retainMs === retainMs && each.strictOnceOnly === strictOnceOnly);
     if (!queue) {
       queue = { retainMs, strictOnceOnly };
-      this.#queues.push(queue);
+      queues.push(queue);
     }
     return queue;
   }
 
-  /** Takes the first entry off its queue and forgets it, unless a lease still needs it. */
-  #dropFirst(first: Entry, now: number): void {
-    (first.queue as Queue).first = first.next;
-    first.queue = undefined;
-    first.next = undefined;
-    if (first.leaseUntil <= now) this.#forget(first);
+  function dropFirst(first: Finish): void {
+    first.queue.first = first.next;
+    // A later finish of the same id may have taken its place.
+    if (finishes.get(first.id) === first) finishes.delete(first.id);
   }
 
-  /** An entry with no lease leaves the list, and so does one whose lease was abandoned. */
-  #checkNextLease(now: number): void {
-    if (this.#cursor >= this.leased.length) this.#cursor = 0;
-    const entry = this.leased[this.#cursor];
-    if (!entry) return;
-    if (entry.lease && expiryOf(entry) <= now) this.#forget(entry);
-    if (entry.lease) {
-      this.#cursor++;
-    } else {
-      this.leased[this.#cursor] = this.leased.at(-1) as Entry;
-      this.leased.pop();
-    }
+  /** Forgets the next lease in turn if it was abandoned, and each queue's first finish if it is due. */
+  function expireSome(now: number): void {
+    const [id, record] = leasesToCheck.next().value ?? [];
+    if (!record) leasesToCheck = leased.entries();
+    else if (expiryOf(record) <= now) leased.delete(id as string);
+    for (const { first } of queues) if (first && first.retainUntil <= now) dropFirst(first);
   }
 
-  #dropOldestThatMayRepeat(now: number): void {
-    let oldest: Entry | undefined;
+  function dropOldestThatMayRepeat(now: number): void {
+    let oldest: Finish | undefined;
     let oldestFinishedAt = now - REPLAY_WINDOW_MS;
-    for (const { first, strictOnceOnly, retainMs } of this.#queues) {
-      if (!first || strictOnceOnly || first.retainUntil - retainMs >= oldestFinishedAt) continue;
-      oldest = first;
-      oldestFinishedAt = first.retainUntil - retainMs;
+    for (const { first, retainMs, strictOnceOnly } of queues) {
+      if (first && !strictOnceOnly && first.retainUntil - retainMs < oldestFinishedAt) {
+        oldest = first;
+        oldestFinishedAt = first.retainUntil - retainMs;
+      }
     }
-    if (oldest) this.#dropFirst(oldest, now);
+    if (oldest) dropFirst(oldest);
   }
+
+  return {
+    leased,
+    get: (id) => leased.get(id) ?? finishes.get(id),
+
+    set(call, record) {
+      const { id } = call;
+      if (record?.leaseUntil) leased.set(id, record);
+      else leased.delete(id);
+      if (call.operation !== "finish") return;
+
+      const { automaticFinished, redeliveryFinished, retainUntil } = record as ClaimRecord;
+      const queue = queueFor(call, finishes.get(id)?.queue);
+      const finish = {
+        automaticFinished,
+        redeliveryFinished,
+        retainUntil,
+        owner: undefined,
+        leaseUntil: 0,
+        id,
+        queue,
+        next: undefined,
+      };
+      finishes.set(id, finish);
+      if (queue.first) (queue.last as Finish).next = finish;
+      else queue.first = finish;
+      queue.last = finish;
+    },
+
+    makeRoom(now) {
+      // Two steps, so that expiry outruns new records. A full table looks further before it refuses.
+      for (let step = 0; step < 2 || isFull(); step++) {
+        if (step > 100) throw new CallbackError("store_unavailable", "The store is over maxRecords.");
+        expireSome(now);
+        if (isFull()) dropOldestThatMayRepeat(now);
+      }
+    },
+  };
 }

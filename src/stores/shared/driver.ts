@@ -1,8 +1,8 @@
-import { nodeModules } from "../../support/runtime.js";
+import { builtinModule } from "../../support/runtime.js";
 
 /** Whether a client is a `Proxy`, where the runtime can tell. */
 export const isProxy = (client: unknown): boolean =>
-  nodeModules().getBuiltinModule?.("node:util").types.isProxy(client) === true;
+  builtinModule("node:util")?.types.isProxy(client) === true;
 
 /**
  * Whether a client's `method` is the driver's own: not behind a proxy, and defined by the class that defines

@@ -4,7 +4,7 @@ import { isFinished, unlessExpired } from "../../claims/record.js";
 import type { CallbackDelivery } from "../../run/delivery.js";
 import type { CallbackJob } from "../../run/job.js";
 import { runOf } from "../../run/link.js";
-import { keepWitnessOfCopy } from "../../run/witness.js";
+import { keepWitnessOfCopy, witnessOf } from "../../run/witness.js";
 import { CallbackError } from "../../support/errors.js";
 import { fieldOf } from "../../support/values.js";
 
@@ -20,13 +20,13 @@ export function commitCall(reference: CallbackRunReference, backend: Backend): C
   const claim = run?.claim ?? readClaims(reference).runClaim;
   const call = { ...callFor("finish", "run", claim), owner: "" };
 
-  async function witness(): Promise<boolean> {
+  const witness = witnessOf(async () => {
     const { records, now } = await backend.read([call.id]);
     return isFinished(unlessExpired(records[0], now), call);
-  }
+  });
   if (run) run.witness = witness;
   // A job or a report may settle this run through nothing but its completion.
-  if (fieldOf(reference, "claims") || run?.handOffOwner === claim.owner)
+  if (fieldOf(reference, "claims") || run?.handOff?.owner === claim.owner)
     keepWitnessOfCopy(claim.owner, witness);
   return call;
 }

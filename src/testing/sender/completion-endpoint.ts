@@ -2,7 +2,7 @@ import type { AddressInfo } from "node:net";
 import { type CallbackBodySource, readExactCallbackBody } from "../../adapters/read-body.js";
 import type { CallbackCompletionTarget } from "../../protocol/envelope.js";
 import { type CallbackCompletionStatus, isLoopback } from "../../protocol/report.js";
-import { nodeModules } from "../../support/runtime.js";
+import { builtinModule } from "../../support/runtime.js";
 import { ignore } from "../../support/time.js";
 import { fieldOf } from "../../support/values.js";
 import type { Clock } from "./clock.js";
@@ -49,7 +49,7 @@ export async function completionFetch(url: string | URL, init?: RequestInit): Pr
 
 /** Opens a loopback port for reports, since `defer(work)` sends them with the global `fetch`. Gives its origin. */
 async function listen(): Promise<string> {
-  const http = nodeModules().getBuiltinModule?.("node:http");
+  const http = builtinModule("node:http");
   if (!http) return NOWHERE;
   const server = http.createServer(async (request, response) => {
     const status = await answerReport(request.url, request.headers.authorization, request);

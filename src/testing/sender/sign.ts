@@ -1,7 +1,7 @@
 import type { CallbackEnvelope } from "../../protocol/envelope.js";
 import type { HEADER_NAMES } from "../../protocol/headers.js";
 import { type CallbackKey, checkedKey } from "../../protocol/keys.js";
-import { createSigner } from "../../protocol/signature.js";
+import { createHmac, signedPrefix } from "../../protocol/signature.js";
 
 /** A key, any envelope fields, and what else shapes a delivery. Whatever is left out gets a valid default. */
 export interface SignCallbackOptions extends Partial<CallbackEnvelope> {
@@ -54,7 +54,7 @@ export async function signCallback(options: SignCallbackOptions): Promise<Signed
       occurrenceId,
     });
   const rawBody = typeof body === "string" ? new TextEncoder().encode(body) : new Uint8Array(body);
-  const signature = `v1=${await createSigner()(secret, timestamp, deliveryId, rawBody)}`;
+  const signature = `v1=${await createHmac()(secret, signedPrefix(timestamp, deliveryId), rawBody)}`;
   const headers: Record<(typeof HEADER_NAMES)[number], string> = {
     "content-type": "application/json",
     "callback-timestamp": timestamp,
