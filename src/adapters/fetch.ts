@@ -1,4 +1,3 @@
-import type { CallbackResponse } from "../protocol/outcomes.js";
 import type { CallbackReceive } from "../receiver/receiver.js";
 import { neverRejecting, wrongArgument } from "./answer.js";
 import { type CallbackHostOptions, createHostLookup } from "./host.js";
@@ -6,8 +5,6 @@ import { type FetchCallbackRequest, isFetchRequest, openWebBody } from "./web-bo
 
 /** Options of `createFetchCallbackHandler`. */
 export type FetchCallbackHandlerOptions = CallbackHostOptions;
-
-const toResponse = ({ status, headers, body }: CallbackResponse) => new Response(body, { status, headers });
 
 /**
  * Mounts a receiver wherever a `Request` becomes a `Response`: Workers, Deno, Bun, Hono, Next.js and the
@@ -24,20 +21,22 @@ export function createFetchCallbackHandler(
   const lookUpHost = createHostLookup(options);
 
   return async (request, environment, context) => {
-    if (!isFetchRequest(request)) {
-      return toResponse(
-        await answer(wrongArgument("the Request itself, such as event.request or c.req.raw")),
-      );
-    }
-    const body = openWebBody(request);
-    const response = await answer({
-      method: request.method,
-      headers: request.headers,
-      rawBody: body.read,
-      ...lookUpHost(context, environment),
+    const requestBody = isFetchRequest(request) && openWebBody(request);
+    const { status, headers, body } = await answer(
+      requestBody
+        ? {
+            method: request.method,
+            headers: request.headers,
+            rawBody: requestBody.read,
+            ...lookUpHost(context, environment),
+          }
+        : wrongArgument("the Request itself, such as event.request or c.req.raw"),
+    );
+    // Some frameworks would buffer all that a sender goes on sending, unless the connection ends.
+    const isStillSending = requestBody && !(await requestBody.discardRest());
+    return new Response(body, {
+      status,
+      headers: isStillSending ? { ...headers, connection: "close" } : headers,
     });
-    if (await body.discardRest()) return toResponse(response);
-    // The sender is still going. Some frameworks would buffer all of it unless the connection ends.
-    return toResponse({ ...response, headers: { ...response.headers, connection: "close" } });
   };
 }

@@ -19,12 +19,11 @@ interface WaitUntilHolder {
   waitUntil(work: Promise<unknown>): unknown;
 }
 
-const VERCEL_CONTEXT = Symbol.for("@vercel/request-context");
-const NEXT_CONTEXT = Symbol.for("@next/request-context");
+/** Where Vercel and Next.js publish the context of the request being served. */
+const REQUEST_CONTEXTS = [Symbol.for("@vercel/request-context"), Symbol.for("@next/request-context")];
 
-const globals = globalThis as {
-  [VERCEL_CONTEXT]?: { get?(): unknown };
-  [NEXT_CONTEXT]?: { get?(): unknown };
+const globals = globalThis as unknown as {
+  [requestContext: symbol]: { get?(): unknown } | undefined;
   Netlify?: { context?: unknown };
   /** Supabase's. In Next's edge runtime it is a string. */
   EdgeRuntime?: unknown;
@@ -42,9 +41,8 @@ const FREEZING_HOST_VARIABLES = [
 
 function isVariableSet(variable: string): boolean {
   // Deno throws or prompts on a read that it has not allowed. Asking whether it is allowed does neither.
-  const permission = globals.Deno?.permissions?.querySync?.({ name: "env", variable });
-  if (permission && permission.state !== "granted") return false;
-  return Boolean(globalThis.process?.env?.[variable]);
+  const state = globals.Deno?.permissions?.querySync?.({ name: "env", variable }).state ?? "granted";
+  return state === "granted" && Boolean(globalThis.process?.env?.[variable]);
 }
 
 const hostFreezes = (): boolean =>
@@ -56,8 +54,7 @@ const holdsWaitUntil = (value: unknown): value is WaitUntilHolder => hasMethods(
 function findWaitUntil(hostArguments: unknown[]): CallbackRequest["waitUntil"] {
   const holder = [
     ...hostArguments,
-    globals[VERCEL_CONTEXT]?.get?.(),
-    globals[NEXT_CONTEXT]?.get?.(),
+    ...REQUEST_CONTEXTS.map((key) => globals[key]?.get?.()),
     globals.Netlify?.context,
     globals.EdgeRuntime,
     isWorkers() && builtinModule("cloudflare:workers"),

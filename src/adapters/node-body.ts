@@ -1,6 +1,7 @@
 import { bodyAlreadyRead, bodyError, checkSize, exactBytes } from "../protocol/body.js";
+import { withTimeout } from "../support/time.js";
 import { createCollector } from "./collector.js";
-import { FIRST_CHUNK_SECONDS, waitSeconds } from "./patience.js";
+import { FIRST_CHUNK_MS } from "./patience.js";
 
 /** The part of a `node:http`, `node:http2` or Express request that is used here. */
 export interface NodeCallbackRequest {
@@ -58,13 +59,6 @@ function collectEvents(request: NodeCallbackRequest, limit: number): Promise<Uin
 const isReplayed = (request: NodeCallbackRequest): boolean =>
   Boolean(request.readableEnded) && Object.hasOwn(request, "read");
 
-async function readReplay(request: NodeCallbackRequest, limit: number): Promise<Uint8Array> {
-  // The copy stays silent if something else has read it.
-  const bytes = await waitSeconds(FIRST_CHUNK_SECONDS, collectEvents(request, limit));
-  if (!bytes) throw bodyAlreadyRead();
-  return bytes;
-}
-
 function keptBytes(kept: ArrayBufferView, limit: number): Uint8Array {
   checkSize(kept.byteLength, limit);
   return exactBytes(kept);
@@ -74,7 +68,10 @@ function keptBytes(kept: ArrayBufferView, limit: number): Uint8Array {
 export async function readNodeRequest(request: NodeCallbackRequest, limit: number): Promise<Uint8Array> {
   if (ArrayBuffer.isView(request.rawBody)) return keptBytes(request.rawBody, limit);
   // Before `body` is touched: on Vercel that parses JSON which is not yet verified.
-  if (isReplayed(request)) return readReplay(request, limit);
+  if (isReplayed(request)) {
+    // The copy stays silent if something else has read it.
+    return withTimeout(FIRST_CHUNK_MS, collectEvents(request, limit), { onTimeout: bodyAlreadyRead });
+  }
   if (ArrayBuffer.isView(request.body)) return keptBytes(request.body, limit);
 
   if (request.readableDidRead || request.readableEnded) throw bodyAlreadyRead();

@@ -2,7 +2,7 @@ import type { CallbackReceive } from "../receiver/receiver.js";
 import { neverRejecting } from "./answer.js";
 import { type CallbackHostOptions, createHostLookup } from "./host.js";
 import { type NodeCallbackRequest, readNodeRequest } from "./node-body.js";
-import { DISCARD_BYTES, DISCARD_SECONDS } from "./patience.js";
+import { DISCARD_BYTES, DISCARD_MS } from "./patience.js";
 
 /** The part of a `node:http`, `node:http2` or Express response that is used here. */
 export interface NodeCallbackResponse {
@@ -32,7 +32,7 @@ function answerEarly(request: NodeCallbackRequest, response: NodeCallbackRespons
     if (response.stream) response.stream.close();
     else response.end("");
   };
-  const timer = setTimeout(close, DISCARD_SECONDS * 1000);
+  const timer = setTimeout(close, DISCARD_MS);
   let discarded = 0;
   request.on("data", (chunk) => {
     discarded += (chunk as Uint8Array).length;

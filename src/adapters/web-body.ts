@@ -1,8 +1,8 @@
 import { bodyAlreadyRead, checkSize } from "../protocol/body.js";
-import { ignore } from "../support/time.js";
+import { waitUpTo, withTimeout } from "../support/time.js";
 import { fieldOf, hasMethods } from "../support/values.js";
 import { createCollector } from "./collector.js";
-import { DISCARD_BYTES, DISCARD_SECONDS, FIRST_CHUNK_SECONDS, waitSeconds } from "./patience.js";
+import { DISCARD_BYTES, DISCARD_MS, FIRST_CHUNK_MS } from "./patience.js";
 
 /** The part of a Fetch `Request` that is used here. Azure's `HttpRequest` has it too. */
 export interface FetchCallbackRequest {
@@ -31,64 +31,55 @@ export interface WebBody {
   discardRest(): Promise<boolean>;
 }
 
-/** Whether a stream failed for a reason of its own: a socket's error has a code, a framework's limit a status. */
-const hasReason = (error: unknown): boolean => Boolean(fieldOf(error, "code") ?? fieldOf(error, "status"));
-
 /** A request, or just the stream of one. */
 type BodyHolder = Pick<FetchCallbackRequest, "body"> & Partial<FetchCallbackRequest>;
-
-function takeReader(request: BodyHolder): { reader?: ChunkReader | undefined; used?: boolean } {
-  try {
-    return request.bodyUsed ? { used: true } : { reader: request.body?.getReader() };
-  } catch {
-    // The stream is locked, or a framework could not make one.
-    return { used: true };
-  }
-}
 
 /**
  * Opens a request's body. The stream is never cancelled: some frameworks then destroy the connection before
  * the answer, and h3 1 throws where nothing can catch it.
  */
 export function openWebBody(request: BodyHolder): WebBody {
-  const { headers } = request;
-  const { reader, used } = takeReader(request);
-  const declaredSize = Number(headers?.get("content-length") ?? NaN);
-  const hasBody = declaredSize > 0 || Boolean(headers?.get("transfer-encoding"));
-  let over = !reader;
+  const header = (name: string) => request.headers?.get(name);
+  const declaredSize = Number(header("content-length"));
+  let used = request.bodyUsed;
+  let reader: ChunkReader | undefined;
+  try {
+    if (!used) reader = request.body?.getReader();
+  } catch {
+    // The stream is locked, or a framework could not make one.
+    used = true;
+  }
 
-  /** The next chunk, or `undefined` at the end. */
+  /** The next chunk, or `undefined` at the end. The reader is let go when its stream ends or fails. */
   async function nextChunk(): Promise<Uint8Array | undefined> {
     try {
       const chunk = await reader?.read();
-      over ||= Boolean(chunk?.done);
+      if (chunk?.done) reader = undefined;
       return chunk?.value;
     } catch (error) {
-      over = true;
+      reader = undefined;
       throw error;
     }
   }
 
   /**
    * Where a parser has used up the Node stream behind a `Request`, frameworks give a stream that is empty,
-   * fails with no reason, or stays silent.
+   * stays silent, or fails with no reason: a socket's error has a code, and a framework's limit a status.
    */
-  async function firstChunk(): Promise<Uint8Array | undefined> {
-    if (!hasBody) return nextChunk();
-    const chunk = await waitSeconds(FIRST_CHUNK_SECONDS, nextChunk()).catch((error) => {
-      if (hasReason(error)) throw error;
-    });
-    if (!chunk) throw bodyAlreadyRead();
-    return chunk;
+  async function promisedChunk(): Promise<Uint8Array> {
+    try {
+      const chunk = await withTimeout(FIRST_CHUNK_MS, nextChunk(), { onTimeout: bodyAlreadyRead });
+      if (chunk) return chunk;
+    } catch (error) {
+      if (fieldOf(error, "code") ?? fieldOf(error, "status")) throw error;
+    }
+    throw bodyAlreadyRead();
   }
 
   async function discardChunks(): Promise<void> {
-    let discarded = 0;
-    while (discarded < DISCARD_BYTES) {
-      const chunk = await nextChunk();
-      if (!ArrayBuffer.isView(chunk)) return;
-      discarded += chunk.byteLength;
-    }
+    // A chunk that is not bytes ends this too, as the count becomes NaN.
+    for (let discarded = 0; discarded < DISCARD_BYTES; )
+      discarded += (await nextChunk())?.byteLength as number;
   }
 
   return {
@@ -96,22 +87,21 @@ export function openWebBody(request: BodyHolder): WebBody {
       if (used) throw bodyAlreadyRead();
       checkSize(declaredSize, limit);
       const collector = createCollector(limit);
-      for (let chunk = await firstChunk(); chunk !== undefined; chunk = await nextChunk()) {
+      if (declaredSize > 0 || header("transfer-encoding")) collector.add(await promisedChunk());
+      for (let chunk = await nextChunk(); chunk !== undefined; chunk = await nextChunk())
         collector.add(chunk);
-      }
 
       // Some frameworks serialize a parser's result again, which shows in the length.
       const bytes = collector.bytes();
-      if (declaredSize > 0 && bytes.length !== declaredSize && !headers?.get("content-encoding")) {
+      if (declaredSize > 0 && bytes.length !== declaredSize && !header("content-encoding"))
         throw bodyAlreadyRead();
-      }
       return bytes;
     },
 
     async discardRest() {
       if (declaredSize > DISCARD_BYTES) return false;
-      if (!over) await waitSeconds(DISCARD_SECONDS, discardChunks()).catch(ignore);
-      return over;
+      if (reader) await waitUpTo(DISCARD_MS, discardChunks());
+      return !reader;
     },
   };
 }

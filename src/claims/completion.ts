@@ -1,7 +1,7 @@
 import { type CallbackCompletionTarget, isAttempt } from "../protocol/envelope.js";
 import { CallbackError } from "../support/errors.js";
 import { fieldOf, isObject } from "../support/values.js";
-import { LEASE_MS } from "./lease.js";
+import { LEASE_MS } from "./limits.js";
 import type { RunClaim } from "./stores.js";
 
 /** What a copy of a completion needs to settle its claims. Users queue it, so it is a stored format. */

@@ -3,18 +3,17 @@
 import { type Call, runOnly } from "./backend.js";
 import { releaseClaims, renewRun } from "./held-claims.js";
 import { DOUBT_OWNER, doubtId } from "./ids.js";
+import { LONGEST_DOUBT_MS } from "./limits.js";
 import type { StoreAccess } from "./store-access.js";
 import { noteFinish } from "./unrecorded.js";
 import { writeUntilStored } from "./write-until-stored.js";
-
-const CENTURY_MS = 100 * 365 * 86_400_000;
 
 /** The mark that belongs to a run's claim. */
 export const doubtMarkOf = (claim: Call): Call => ({
   ...runOnly(claim),
   id: doubtId(claim.id),
   owner: DOUBT_OWNER,
-  leaseMs: Math.min(claim.retainMs, CENTURY_MS),
+  leaseMs: Math.min(claim.retainMs, LONGEST_DOUBT_MS),
   redeliveryAttempt: 0,
 });
 

@@ -4,13 +4,11 @@ import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
 import { storeError } from "../support/errors.js";
 import { type WaitOptions, waitUpTo } from "../support/time.js";
 import { type Call, callFor, type Reply, runOnly } from "./backend.js";
+import { MAX_RETRYING } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
 import type { RunClaim } from "./stores.js";
 import { noteFinish, refusalFromHere } from "./unrecorded.js";
 import { writeUntilStored } from "./write-until-stored.js";
-
-// With this many writes being retried, no more work starts. That bounds memory without forgetting any of them.
-const MAX_RETRYING = 10_000;
 
 /** The claim on a run and, if its id is given, on the delivery too. */
 export function runClaimCall(claim: RunClaim, deliveryClaimId?: string): Call {

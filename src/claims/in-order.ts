@@ -18,8 +18,9 @@ export async function applyInOrder(
 
   if (pair.operation !== "claim") {
     // Both are sent whatever becomes of the other, and together so that they can share a round trip.
-    const results = await Promise.allSettled([runCall, deliveryCall].map(async (call) => apply(call)));
-    for (const result of results) if (result.status === "rejected") throw result.reason;
+    const sent = [runCall, deliveryCall].map(async (call) => apply(call));
+    await Promise.allSettled(sent);
+    await Promise.all(sent);
     return { answer: "done" };
   }
 

@@ -3,6 +3,7 @@ import { emit } from "../support/events.js";
 import { startTimer, type Timer, withTimeout } from "../support/time.js";
 import type { Call } from "./backend.js";
 import { renewRun, retakeRun } from "./held-claims.js";
+import { LONGEST_RENEWAL_PAUSE_MS, STUCK_AFTER_MS } from "./limits.js";
 import { emitFault, type StoreAccess } from "./store-access.js";
 import { forgetLease } from "./unrecorded.js";
 
@@ -36,12 +37,7 @@ export interface Lease {
   stop(): void;
 }
 
-/** How long an unfinished run stays claimed without renewal, unless set. */
-export const LEASE_MS = 30_000;
-
 const BACKGROUND = { background: true };
-const LONGEST_RETRY_MS = 1000;
-const STUCK_AFTER_MS = 15 * 60_000;
 
 /**
  * Starts renewing the lease of a claim that was sent at `claimedAt`. Every time here is on `performance.now()`,
@@ -132,7 +128,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     if (isForWork() && failures++ === 0) emitFault(access, "renew", error);
     if (hasRunOut()) lose();
     // Renewal goes on even then: if nobody took over, it still keeps a second run out.
-    if (purpose !== "none") tickAt(performance.now() + Math.min(leaseMs / 30, LONGEST_RETRY_MS));
+    if (purpose !== "none") tickAt(performance.now() + Math.min(leaseMs / 30, LONGEST_RENEWAL_PAUSE_MS));
   }
 
   tickAt(claimedAt + leaseMs / 3);

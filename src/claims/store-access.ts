@@ -1,16 +1,14 @@
 import { type Events, emit } from "../support/events.js";
 import { checkStore } from "../support/options.js";
-import { ignore, type MaybePromise, type WaitOptions, withTimeout } from "../support/time.js";
+import { ignore, type MaybePromise, timedOut, type WaitOptions, withTimeout } from "../support/time.js";
 import { type Backend, type Call, type Operation, type Reply, startsWork } from "./backend.js";
 import { describedOwner } from "./ids.js";
 import { applyInOrder } from "./in-order.js";
+import { STORE_TIMEOUT_MS } from "./limits.js";
 import { backendOf } from "./shipped.js";
 import type { CallbackStores } from "./stores.js";
 import { applyThroughStores, type SomeStores } from "./through-stores.js";
 import { type Unrecorded, unrecordedFor } from "./unrecorded.js";
-
-/** How long a call to a store or the key resolver may take, unless set. */
-export const STORE_TIMEOUT_MS = 5000;
 
 /** Throws `invalid_option` unless these are the two stores. */
 export function checkStores(stores: CallbackStores | undefined, prefix = ""): asserts stores {
@@ -70,7 +68,10 @@ export function send(access: StoreAccess, call: Call, options?: WaitOptions): Ma
     if (!startsWork(whole) || options?.background) return withTimeout(timeoutMs, reply, options);
     // A claim that has timed out may still land, and would then keep its retry out for a whole lease.
     const release = () => backend.apply({ ...whole, operation: "release" });
-    const onTimeout = () => Promise.resolve(reply).then(release, release).catch(ignore);
+    function onTimeout(): Error {
+      Promise.resolve(reply).then(release, release).catch(ignore);
+      return timedOut(timeoutMs);
+    }
     return withTimeout(timeoutMs, reply, { onTimeout });
   }
 

@@ -1,16 +1,11 @@
 import { sleep, withTimeout } from "../support/time.js";
 import type { Call } from "./backend.js";
+import { FIRST_WRITE_PAUSE_MS, HOLD_ANSWER_MS, LONGEST_WRITE_PAUSE_MS } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
-
-// Long enough to ride out a failover. After that, an answer of 200 is the best guard against a retry.
-const HOLD_ANSWER_MS = 3000;
-const FIRST_PAUSE_MS = 50;
-// Short, because after a long outage this write races a retry that has reached another process.
-const LONGEST_PAUSE_MS = 500;
 
 async function retryForEver(access: StoreAccess, call: Call): Promise<void> {
   access.unrecorded.retrying++;
-  for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
+  for (let pauseMs = FIRST_WRITE_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_WRITE_PAUSE_MS)) {
     await sleep(pauseMs, { background: true });
     try {
       await send(access, call, { background: true });

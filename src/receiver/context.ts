@@ -14,10 +14,16 @@ export function createContext(request: CallbackRequest, events: Events, inFlight
   let awaitDeferred = Boolean(request.awaitDeferred);
   try {
     // Asked for first, so that the result is recorded even if the caller hangs up mid-handler.
-    if (request.waitUntil) Promise.resolve(request.waitUntil(inFlight.ended())).catch(ignore);
+    if (request.waitUntil)
+      Promise.resolve(request.waitUntil(inFlight.ended() as Promise<void>)).catch(ignore);
   } catch {
     // Nothing will keep deferred work alive after the answer.
     awaitDeferred = true;
   }
-  return { request, events, awaitDeferred, inBackground: inFlight.track, releaseSlot: ignore };
+
+  function inBackground(work: Promise<void>): void {
+    inFlight.add(1);
+    work.catch(ignore).then(() => inFlight.add(-1));
+  }
+  return { request, events, awaitDeferred, inBackground, releaseSlot: ignore };
 }

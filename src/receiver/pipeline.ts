@@ -17,13 +17,13 @@ import { type CallbackEnvelope, isRedelivery, parseEnvelope } from "../protocol/
 import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
 import { Run } from "../run/run.js";
 import { runDelivery } from "../run/run-delivery.js";
-import { ignore } from "../support/time.js";
+import { ignore, isPromise } from "../support/time.js";
 import { describeType } from "../support/values.js";
 import { type Authentic, authenticate } from "./authenticate.js";
 import type { RequestContext } from "./context.js";
 import { claimOrRefuse, refuseIfInDoubt } from "./refusals.js";
 import type { ReceiverSettings } from "./settings.js";
-import type { Slots } from "./slots.js";
+import type { TakeSlot } from "./slots.js";
 
 type Waiting = Omit<Authentic, "envelope"> & { envelope: CallbackEnvelope | undefined };
 
@@ -31,20 +31,18 @@ type Waiting = Omit<Authentic, "envelope"> & { envelope: CallbackEnvelope | unde
 export async function handleRequest(
   context: RequestContext,
   settings: ReceiverSettings,
-  slots: Slots,
+  takeSlot: TakeSlot,
 ): Promise<Outcome> {
   // 1 to 7. Prove that the delivery is genuine.
   const authentic: Checked<Waiting> = await authenticate(context.request, settings, context.events);
   if (!authentic.ok) return authentic;
 
   // Wait for a slot, holding no claim.
-  let releaseSlot = slots.takeFree();
-  if (!releaseSlot) {
-    // Only the bytes are kept for the wait, as parsed JSON can take many times their space.
-    authentic.envelope = undefined;
-    releaseSlot = await slots.waitForOne(settings.maxWaitMs);
-    if (!releaseSlot) return refuse("overloaded", "No run ended within maxWaitMs to make room.");
-  }
+  const slot = takeSlot();
+  // Only the bytes are kept for the wait, as parsed JSON can take many times their space.
+  if (isPromise(slot)) authentic.envelope = undefined;
+  const releaseSlot = await slot;
+  if (!releaseSlot) return refuse("overloaded", "No run ended within maxWaitMs to make room.");
   context.releaseSlot = releaseSlot;
   const { rawBody, deliveryId, envelope = parseEnvelope(rawBody) as CallbackEnvelope } = authentic;
 
@@ -53,7 +51,7 @@ export async function handleRequest(
   const strictness = chooseStrictness(settings.isStrict, envelope);
   if (!strictness.ok) return strictness;
   const { strictOnceOnly } = strictness;
-  const { maxRunMs, retainMs } = strictOnceOnly ? settings.strictLimits : settings.usualLimits;
+  const { maxRunMs, retainMs } = strictOnceOnly ? settings.strict : settings;
 
   // 8, 10. Claim the delivery id and then, unless that is refused, the run.
   const access = accessTo(settings, context.events, settings.storeTimeoutMs, context.inBackground);

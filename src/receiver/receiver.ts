@@ -1,14 +1,12 @@
-import { type CallbackResponse, type Outcome, responseFor } from "../protocol/outcomes.js";
+import { type CallbackResponse, type Outcome, refuse, responseFor } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
 import { emit, eventsFor } from "../support/events.js";
 import { ignore, unlessAborted } from "../support/time.js";
 import { createContext, type RequestContext } from "./context.js";
-import { InFlight } from "./in-flight.js";
+import { countInFlight } from "./in-flight.js";
 import { handleRequest } from "./pipeline.js";
 import { type CallbackReceiverOptions, receiverSettings } from "./settings.js";
-import { Slots } from "./slots.js";
-
-const HOUR_MS = 3_600_000;
+import { createSlots } from "./slots.js";
 
 /** What the adapters need: a receiver, or any function that wraps one. */
 export type CallbackReceive = (request: CallbackRequest) => Promise<CallbackResponse>;
@@ -33,37 +31,38 @@ export function createCallbackReceiver<Data = unknown>(
   options: CallbackReceiverOptions<Data>,
 ): CallbackReceiver {
   const settings = receiverSettings((options ?? {}) as CallbackReceiverOptions);
-  const slots = new Slots(settings.concurrency);
-  const allWork = new InFlight();
+  const takeSlot = createSlots(settings.concurrency, settings.maxWaitMs);
+  const allWork = countInFlight();
 
   async function receive(request: CallbackRequest): Promise<CallbackResponse> {
     const events = eventsFor(settings.onEvent);
     const startedAt = performance.now();
-    const requestWork = new InFlight(allWork);
-    requestWork.begin();
+    const requestWork = countInFlight(allWork);
+    requestWork.add(1);
 
     let context: RequestContext | undefined;
     let outcome: Outcome;
     try {
       context = createContext(request, events, requestWork);
-      outcome = await handleRequest(context, settings, slots);
+      outcome = await handleRequest(context, settings, takeSlot);
     } catch (error) {
-      outcome = { code: "handler_failed", message: "The receiver failed.", error };
+      outcome = refuse("handler_failed", "The receiver failed.", error);
     }
     // Deferred work keeps its slot until it ends.
     if (outcome.code !== "deferred") context?.releaseSlot();
 
     const response = responseFor(outcome.code);
     emit(events, outcome, { status: response.status, durationMs: performance.now() - startedAt });
-    requestWork.end();
+    requestWork.add(-1);
     return response;
   }
 
   receive.drain = async ({ signal }: { signal?: AbortSignal | undefined } = {}) => {
-    if (allWork.isIdle) return;
+    const ended = allWork.ended();
+    if (!ended) return;
     // Retries in the background do not keep a process alive, unless someone is waiting for them.
-    const keepAlive = setInterval(ignore, HOUR_MS);
-    await unlessAborted(allWork.ended(), signal).finally(() => clearInterval(keepAlive));
+    const keepAlive = setInterval(ignore, 60_000);
+    await unlessAborted(ended, signal).finally(() => clearInterval(keepAlive));
   };
   return receive;
 }

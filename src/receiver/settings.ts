@@ -1,7 +1,6 @@
 // The options of a verifier and a receiver. They are checked and given their defaults here, once.
 import { checkNamespace } from "../claims/ids.js";
-import { LEASE_MS } from "../claims/lease.js";
-import { checkStores, STORE_TIMEOUT_MS } from "../claims/store-access.js";
+import { LEASE_MS, STORE_TIMEOUT_MS } from "../claims/limits.js";
 import type { OccurrenceStore, ReplayStore } from "../claims/stores.js";
 import { MAX_BODY_BYTES } from "../protocol/body.js";
 import type { CallbackEnvelope } from "../protocol/envelope.js";
@@ -62,20 +61,27 @@ export type VerifierSettings = ReturnType<typeof verifierSettings>;
 export type ReceiverSettings = ReturnType<typeof receiverSettings>;
 
 /** Checks a verifier's options. Throws `invalid_option`. */
-export function verifierSettings(options: CallbackVerifierOptions) {
-  const { resolveKey, replay, namespace, onEvent } = options;
-  const { maxBodyBytes = MAX_BODY_BYTES, storeTimeoutMs = STORE_TIMEOUT_MS, now = systemClock } = options;
-  checkFunctions({ resolveKey, now, onEvent: onEvent === undefined ? ignore : onEvent });
+export function verifierSettings({
+  resolveKey,
+  replay,
+  namespace,
+  onEvent,
+  maxBodyBytes = MAX_BODY_BYTES,
+  storeTimeoutMs = STORE_TIMEOUT_MS,
+  now = systemClock,
+}: CallbackVerifierOptions) {
+  const functions = checkFunctions({ resolveKey, now });
+  if (onEvent !== undefined) checkFunctions({ onEvent });
   checkStore(replay, "replay");
-  checkNumbers({ maxBodyBytes, storeTimeoutMs });
   checkNamespace(namespace);
-  return { resolveKey, replay, namespace, onEvent, maxBodyBytes, storeTimeoutMs, now, hmac: createHmac() };
-}
-
-function limitsFor(defaults: { maxRunMs: number; retainMs: number }, options: CallbackReceiverOptions) {
-  const { maxRunMs = defaults.maxRunMs, retainMs = defaults.retainMs } = options;
-  checkNumbers({ maxRunMs, retainMs }, Infinity);
-  return { maxRunMs, retainMs };
+  return {
+    ...functions,
+    ...checkNumbers({ maxBodyBytes, storeTimeoutMs }),
+    replay,
+    namespace,
+    onEvent,
+    hmac: createHmac(),
+  };
 }
 
 /** Checks a receiver's options. Throws `invalid_option`. */
@@ -83,24 +89,20 @@ export function receiverSettings(options: CallbackReceiverOptions) {
   const shared = verifierSettings(options);
   const { occurrences, handler, schema, onHandlerError = ignore, strictOnceOnly = false } = options;
   const { leaseMs = LEASE_MS, concurrency = Infinity, maxWaitMs = 10_000 } = options;
-  checkStores(options);
-  checkFunctions({ handler, onHandlerError });
+  const { maxRunMs = 15 * 60_000, retainMs = 30 * 86_400_000 } = options;
+  checkStore(occurrences, "occurrences", "renew");
   checkOption(schema === undefined || schema?.["~standard"], "schema", "a Standard Schema");
   const isChooser = typeof strictOnceOnly === "function";
   checkOption(isChooser || typeof strictOnceOnly === "boolean", "strictOnceOnly", "a boolean or a function");
-  checkNumbers({ leaseMs, maxWaitMs });
-  checkNumbers({ concurrency }, Infinity);
   return {
     ...shared,
+    ...checkFunctions({ handler, onHandlerError }),
+    ...checkNumbers({ leaseMs, maxWaitMs }),
+    ...checkNumbers({ concurrency, maxRunMs, retainMs }, Infinity),
     occurrences,
-    handler,
     schema,
-    onHandlerError,
-    leaseMs,
-    concurrency,
-    maxWaitMs,
     isStrict: isChooser ? strictOnceOnly : () => strictOnceOnly,
-    usualLimits: limitsFor({ maxRunMs: 15 * 60_000, retainMs: 30 * 86_400_000 }, options),
-    strictLimits: limitsFor({ maxRunMs: Infinity, retainMs: Infinity }, options),
+    /** What a strict run has in place of the two usual limits. */
+    strict: { maxRunMs: options.maxRunMs ?? Infinity, retainMs: options.retainMs ?? Infinity },
   };
 }

@@ -1,7 +1,6 @@
 // Handlers that block would otherwise run back to back, while finishes and renewals wait behind them all.
 import { nextTurn, realImmediate } from "../support/turn.js";
-
-const TURN_BUDGET_MS = 20;
+import { TURN_BUDGET_MS } from "./limits.js";
 
 let turnSpentAt: number | undefined;
 

@@ -1,6 +1,7 @@
 import { type CallbackCompletion, readClaims } from "../claims/completion.js";
 import { runClaimCall } from "../claims/held-claims.js";
-import { accessTo, checkStores, STORE_TIMEOUT_MS } from "../claims/store-access.js";
+import { STORE_TIMEOUT_MS } from "../claims/limits.js";
+import { accessTo, checkStores } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { type CallbackCompletionStatus, isCompletionTarget } from "../protocol/report.js";

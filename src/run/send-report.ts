@@ -4,6 +4,7 @@ import { isRetryable, reportBody } from "../protocol/report.js";
 import { CallbackError, nameOf } from "../support/errors.js";
 import { type Events, emit } from "../support/events.js";
 import { ignore, sleep, waitUpTo } from "../support/time.js";
+import { RECORD_HEAD_START_MS, REPORT_TIMEOUT_MS, REPORT_TRIES } from "./limits.js";
 import type { Settlement } from "./settle.js";
 
 /** How a report is posted, and how its retries wait. The platform's own, unless a caller has options. */
@@ -11,11 +12,6 @@ export interface Transport {
   post(url: string, init: RequestInit & { signal: AbortSignal }): Promise<Response>;
   pause(ms: number): Promise<void>;
 }
-
-// The waits between them come to about three seconds, since a deadline can be as short as five.
-const TRIES = 6;
-const TIMEOUT_MS = 10_000;
-const RECORD_HEAD_START_MS = 1000;
 
 /** Tells Greatwait how a run ended, and waits for its record too. Throws `report_failed` if it never lands. */
 export async function sendReport(
@@ -31,19 +27,18 @@ export async function sendReport(
       body: reportBody(isSuccess(result) ? "succeeded" : "failed"),
       // A redirect would carry the token elsewhere.
       redirect: "manual",
-      signal: AbortSignal.timeout(TIMEOUT_MS),
+      signal: AbortSignal.timeout(REPORT_TIMEOUT_MS),
     });
     response.body?.cancel().catch(ignore);
     return response.ok ? undefined : response.status;
   }
 
-  // The record goes first so that a retry finds it, but a stalled store must not use up the deadline.
   await waitUpTo(RECORD_HEAD_START_MS, recorded);
   try {
     for (let tries = 1; ; tries++) {
       const failure = await tryOnce().catch(nameOf);
       if (failure === undefined) return;
-      if (tries === TRIES || (typeof failure === "number" && !isRetryable(failure))) {
+      if (tries === REPORT_TRIES || (typeof failure === "number" && !isRetryable(failure))) {
         throw new CallbackError("report_failed", `The completion report failed: ${failure}`);
       }
       await pause(50 * 2 ** tries);

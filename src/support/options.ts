@@ -1,20 +1,28 @@
 import { CallbackError } from "./errors.js";
 import { fieldOf } from "./values.js";
 
-// The longest delay that timers honour.
-const MAX_TIMER_MS = 2 ** 31 - 1;
-
 /** Throws `invalid_option`, naming the option but never its value, unless `valid`. */
 export function checkOption(valid: unknown, name: string, expected: string): asserts valid {
   if (!valid) throw new CallbackError("invalid_option", `${name} must be ${expected}.`);
 }
 
-/** Checks that each of these options is a whole number up to `max`, which may be `Infinity`. */
-export function checkNumbers(options: Record<string, number>, max = MAX_TIMER_MS): void {
+/**
+ * Checks that each of these options is a whole number, and gives them back.
+ *
+ * @param max May be `Infinity`. By default, the longest delay that timers honour.
+ */
+export function checkNumbers<Options extends Record<string, number>>(
+  options: Options,
+  max = 2 ** 31 - 1,
+): Options {
   for (const [name, value] of Object.entries(options)) {
-    const whole = Number.isInteger(value) || value === Infinity;
-    checkOption(whole && value > 0 && value <= max, name, `an integer from 1 to ${max}`);
+    checkOption(
+      (Number.isInteger(value) || value === Infinity) && value > 0 && value <= max,
+      name,
+      `an integer from 1 to ${max}`,
+    );
   }
+  return options;
 }
 
 /** Checks that an option is a boolean. A string such as "false" is refused rather than read as true. */
@@ -22,9 +30,11 @@ export function checkBoolean(value: unknown, name: string): void {
   checkOption(typeof value === "boolean", name, "a boolean");
 }
 
-/** Checks that each of these options is a function. */
-export function checkFunctions(options: Record<string, unknown>): void {
-  for (const name in options) checkOption(typeof options[name] === "function", name, "a function");
+/** Checks that each of these options is a function, and gives them back. */
+export function checkFunctions<Options extends Record<string, unknown>>(options: Options): Options {
+  for (const [name, value] of Object.entries(options))
+    checkOption(typeof value === "function", name, "a function");
+  return options;
 }
 
 /** Checks that an option is a store: it has the three claim operations, and any in `more`. */

@@ -38,26 +38,29 @@ export const sleep = (ms: number, options?: WaitOptions): Promise<void> =>
 const LATE_MS = 50;
 const GRACE_MS = 250;
 
-/** Gives `result`, or rejects if it takes over `ms`. A result that is already there costs no timer. */
+/** The error for a call that took too long. */
+export const timedOut = (ms: number): Error => storeError(`Timed out after ${Math.round(ms)} ms.`);
+
+/**
+ * Gives `result`, or rejects with what `onTimeout` gives if it takes over `ms`. A result that is already there
+ * costs no timer.
+ */
 export function withTimeout<T>(
   ms: number,
   result: MaybePromise<T>,
-  options: WaitOptions & { onTimeout?: (() => void) | undefined } = {},
+  { background, onTimeout = timedOut }: WaitOptions & { onTimeout?: (ms: number) => Error } = {},
 ): MaybePromise<T> {
   if (!isPromise(result)) return result;
   return new Promise((resolve, reject) => {
     const dueAt = performance.now() + ms;
-    const giveUp = () => {
-      options.onTimeout?.();
-      reject(storeError(`Timed out after ${Math.round(ms)} ms.`));
-    };
+    const giveUp = () => reject(onTimeout(ms));
     const onDue = () => {
       const lateMs = performance.now() - dueAt;
       // Timers fire before I/O is read, so even one that is barely late may have the reply waiting behind it.
-      if (lateMs > 0) timer = startTimer(giveUp, lateMs > LATE_MS ? GRACE_MS : 0, options);
+      if (lateMs > 0) timer = startTimer(giveUp, lateMs > LATE_MS ? GRACE_MS : 0, { background });
       else giveUp();
     };
-    let timer = startTimer(onDue, ms, options);
+    let timer = startTimer(onDue, ms, { background });
     Promise.resolve(result)
       .then(resolve, reject)
       .then(() => clearTimeout(timer));

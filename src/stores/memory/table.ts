@@ -1,7 +1,7 @@
 import type { Call } from "../../claims/backend.js";
 import { type ClaimRecord, expiryOf } from "../../claims/record.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
-import { CallbackError } from "../../support/errors.js";
+import { storeError } from "../../support/errors.js";
 
 /** Finishes of one retention, oldest first, so that only the first can be due. */
 interface Queue {
@@ -107,7 +107,7 @@ export function createTable(maxRecords: number): Table {
     makeRoom(now) {
       // Two steps, so that expiry outruns new records. A full table looks further before it refuses.
       for (let step = 0; step < 2 || isFull(); step++) {
-        if (step > 100) throw new CallbackError("store_unavailable", "The store is over maxRecords.");
+        if (step > 100) throw storeError("The store is over maxRecords.");
         expireSome(now);
         if (isFull()) dropOldestThatMayRepeat(now);
       }
