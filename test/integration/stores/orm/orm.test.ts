@@ -319,6 +319,17 @@ describe.each(Object.entries(DATABASES))("%s", (_, database) => {
     }
 
     if (name === "TypeORM") {
+      it("lets the calls of one turn share a round trip", async () => {
+        const { occurrences } = storesOn(orm.adapt(orm.root), { tablePrefix: "batch_" });
+        await occurrences.claim(claimOn(newId()));
+        const ids = Array.from({ length: 20 }, newId);
+        await Promise.all(ids.map((id) => occurrences.finish(claimOn(id))));
+        // One statement sees one time.
+        const table = `${database.provider === "mysql" ? "" : "greatwait."}batch_claims_v1`;
+        const times = await pool.query(`SELECT DISTINCT retain_until FROM ${table} WHERE automatic_finished`);
+        expect(database.rowsOf(times)).toHaveLength(1);
+      });
+
       it("follows its pool through destroy() and initialize(), whenever the stores were made", async () => {
         const madeAfter = storesOn(orm.adapt(orm.root));
         await madeAfter.inspect(newId());

@@ -188,6 +188,24 @@ describe("a transaction that commits", () => {
     expect(await committed()).toMatchObject({ records: 2 });
   });
 
+  it.each([
+    ["in their schema", "greatwait", "handled"],
+    ["on the search path", "public", "handled"],
+    ["missing", undefined, "Run the SQL of postgresCallbackSchema()"],
+  ])("needs no await on stores that were never used, whose tables are %s", async (_, schema, expected) => {
+    const client = await usePool(server);
+    const tablePrefix = freshName();
+    const stores = createPostgresCallbackStores({ client, schema, tablePrefix });
+    const unused = createPostgresCallbackStores({ client, tablePrefix: schema ? tablePrefix : freshName() });
+    let forgotten = null;
+    const handler = (delivery) =>
+      inTransaction(client, (tx) => {
+        forgotten = unused.finishInTransaction(tx, delivery);
+      });
+    const code = await receiverOn(stores, { handler, namespace: "it's $1 $commit$ \\" }).deliver("occ_a");
+    expect(schema ? code : await forgotten.catch((error) => error.message)).toContain(expected);
+  });
+
   it("has its record swept once that expires", async () => {
     const { client, stores, commit, prefix, committed } = await setUp();
     await receiverOn(stores, { handler: (delivery) => commit(delivery, "a"), retainMs: 500 }).deliver(

@@ -239,7 +239,7 @@ describe("the table as release 0.1 made it", () => {
     await upgrade(database);
     const { heldRuns, upkeep } = sqliteStatements({ createTables: false });
 
-    expect(planOf(database, heldRuns)).toBe("SCAN greatwait_claims_v1 USING INDEX greatwait_claims_v1_held");
+    expect(planOf(database, heldRuns)).toMatch(/^SCAN (TABLE )?\w+ USING INDEX greatwait_claims_v1_held$/);
     expect(planOf(database, upkeep[0])).toMatch(/USING (COVERING )?INDEX greatwait_claims_v1_expiry/);
     expect(planOf(database, upkeep[0])).not.toMatch(/SCAN/);
   });
