@@ -16,7 +16,7 @@ export interface Keyspace {
   read(ids: string[]): Promise<Snapshot>;
   /** Deletes those of these records that are obsolete, and keeps the others from eviction. */
   sweep(ids: string[]): Promise<void>;
-  /** The ids that the index has as held, or one step's worth of those that it has as due. */
+  /** The ids that the index has as held, or one step's worth of the entries that it has as due. */
   list(which: "held" | "due"): Promise<string[]>;
   /** Finds ids without the index. */
   scan(maxStepsPerPrimary?: number): AsyncGenerator<string[], void>;

@@ -3,7 +3,8 @@
 // A record is the string "automaticFinished redeliveryFinished retainUntil leaseUntil owner". It has no TTL,
 // since the `volatile-*` policies evict keys that have one. Instead its id is in the index, a sorted set.
 // A held run's score is minus the end of its lease, and any other record's is its expiry. So the scores
-// below -now are the held runs, and those from -now to now are due to be swept.
+// below -now are the held runs, and those from -now to now are due to be swept. Deliveries that were
+// claimed together share an entry, with a line for each id.
 //
 // Each script takes a tag as `ARGV[1]`, and replies with one string: the tag, a space, then JSON.
 import { FOREVER_MS } from "../../claims/backend.js";
@@ -23,7 +24,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 -- A lease that has ended can still be renewed if nobody took it, so it is kept for another minute.
 local oldestLease = now - 60000
 
-local function dueIds(index)
+local function dueEntries(index)
   local due = redis.call('ZRANGEBYSCORE', index, -oldestLease, now, 'LIMIT', 0, ${STEP})
   return #due > 0 and due
 end
@@ -205,16 +206,16 @@ if not startWork then ${ALLOW_WRITES_WHEN_FULL} end
  */
 const SHORTCUTS = `
 local function claimIfAllNew(runEnd, deliveryEnd)
-  local toSet, toIndex, heldScore = {}, {}, '-' .. runEnd
+  local toSet, toIndex, deliveryIds, heldScore = {}, {}, {}, '-' .. runEnd
   for call, owner in ipairs(owners) do
     local run, delivery, at = 2 * call - 1, 2 * call, 4 * call - 3
     if texts[run] or texts[delivery] then return nil end
     toSet[at], toSet[at + 1] = KEYS[run], '0 0 0 ' .. runEnd .. ' ' .. owner
     toSet[at + 2], toSet[at + 3] = KEYS[delivery], '0 0 0 ' .. deliveryEnd .. ' ' .. owner
-    toIndex[at], toIndex[at + 1] = heldScore, idOf(run)
-    toIndex[at + 2], toIndex[at + 3] = deliveryEnd, idOf(delivery)
+    toIndex[2 * call - 1], toIndex[2 * call] = heldScore, idOf(run)
+    deliveryIds[call] = idOf(delivery)
   end
-  redis.call('ZADD', index, unpack(toIndex))
+  redis.call('ZADD', index, deliveryEnd, table.concat(deliveryIds, '\\n'), unpack(toIndex))
   redis.call('MSET', unpack(toSet))
   return 'claimed'
 end
@@ -244,7 +245,7 @@ end
 local shortcut = (startWork and claimIfAllNew) or (operation == 'finish' and attempt == 0 and finishIfAllFirst)
 if shortcut and arePairs and index then
   local answer = shortcut(string.format('%d', now + ms), string.format('%d', now + ${REPLAY_WINDOW_MS}))
-  if answer then return reply({ all = answer, due = listDue and dueIds(index) }) end
+  if answer then return reply({ all = answer, due = listDue and dueEntries(index) }) end
 end
 `;
 
@@ -282,7 +283,7 @@ local answers = {}
 for call, owner in ipairs(owners) do
   answers[call] = apply(arePairs and 2 * call - 1 or call, owner)
 end
-return writeAndReply({ answers = answers, due = listDue and dueIds(index) })
+return writeAndReply({ answers = answers, due = listDue and dueEntries(index) })
 `;
 
 /** Deletes the records that are obsolete, and leaves each of the others indexed and without a TTL. */
@@ -311,9 +312,9 @@ end
 return reply({ now = now, texts = texts })
 `;
 
-/** Gives the ids in the index `KEYS[1]` that are held, or a step's worth of those that are due. */
+/** Gives the entries of the index `KEYS[1]` that are held, or a step's worth of those that are due. */
 export const LIST = `${START}
-if ARGV[2] == 'due' then return reply({ ids = dueIds(KEYS[1]) }) end
+if ARGV[2] == 'due' then return reply({ ids = dueEntries(KEYS[1]) }) end
 local held = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', -now)
 return reply({ ids = #held > 0 and held })
 `;

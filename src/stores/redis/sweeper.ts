@@ -11,8 +11,14 @@ const PAUSE_MS = 1000;
 export interface Sweeper {
   /** Whether it is time for a step. If so, the caller is the one to start it. */
   takeTurn(): boolean;
-  /** Starts a step. Given the ids that are due, it needs one round trip, so it ends along with the callback. */
+  /** Starts a step. Given the entries that are due, it deletes at once, before a host can freeze the process. */
   start(due?: string[]): void;
+}
+
+/** A shared entry is swept after its deliveries. It names no record, so that takes it out of the index. */
+function idsToSweep(entry: string): string[] {
+  if (!entry.includes("\n")) return [entry];
+  return [...entry.split("\n").filter((line) => line.startsWith("delivery:")), entry];
 }
 
 /** Makes the sweeper of a keyspace. */
@@ -22,7 +28,7 @@ export function sweeperOn(keyspace: Keyspace): Sweeper {
 
   async function sweepDue(known: string[] | undefined): Promise<void> {
     const due = known ?? (await keyspace.list("due"));
-    await keyspace.sweep(due);
+    await keyspace.sweep(due.flatMap(idsToSweep));
     const hasBacklog = due.length === STEP;
     if (hasBacklog) nextTurnAt = -Infinity;
   }

@@ -92,6 +92,7 @@ describe.each([
     const { occurrences, replay } = stores;
     await Promise.all(occurrenceIds(1200).map((id) => occurrences.finish(claimOn(id, { retainMs: 1 }))));
     await replay.finish(claimOn("dlv_finished", { retainMs: 1 }));
+    await occurrences.finish(claimOn("occ_two\nindex", { retainMs: 1 }));
     await replay.claim(claimOn("dlv_abandoned", { leaseMs: 1 }));
     await occurrences.finish(claimOn("occ_kept"));
     await occurrences.finish(claimOn("occ_strict", { retainMs: Infinity }));
@@ -202,6 +203,33 @@ describe("a large store", () => {
     expect(await admin.exists(`${prefix}v1:run:occ_expired`)).toBe(0);
   });
 
+  it("indexes a batch's deliveries as one, and then sweeps each by its own expiry", async () => {
+    const admin = useAdmin(server);
+    await admin.flushall();
+    // With no SCAN, only the index can lead to a record.
+    await admin.acl("SETUSER", "unscanning", "on", ">password", "~*", "+@all", "-scan");
+    const clientOptions = { username: "unscanning", password: "password" };
+    const { stores, prefix } = await useStores(server, "node-redis", { clientOptions });
+    const keyOf = (id) => `${prefix}v1:${id}`;
+    const { sign, receive } = receiverOn(stores);
+    const requests = await Promise.all(occurrenceIds(8).map((id) => sign(id)));
+    await Promise.all(requests.map((request) => receive(request)));
+
+    const entries = () => admin.zrange(keyOf("index"), 0, -1);
+    const shared = (await entries()).find((entry) => entry.includes("\n"));
+    const [kept, ...expired] = shared.split("\n");
+    for (const id of expired) await admin.set(keyOf(id), "1 0 1 0 ");
+    await admin.zadd(keyOf("index"), 1, shared);
+    await vi.waitFor(async () => {
+      await stores.occurrences.claim(claimOn("occ_traffic"));
+      expect(await entries()).not.toContain(shared);
+    }, 30_000);
+
+    expect(await admin.exists(expired.map(keyOf))).toBe(0);
+    const [, , retainUntil] = (await admin.get(keyOf(kept))).split(" ");
+    expect(await admin.zscore(keyOf("index"), kept)).toBe(retainUntil);
+  });
+
   it("opens the stored format with its index", async () => {
     const admin = useAdmin(server);
     const path = new URL("../../../fixtures/format-v1/redis-index.json", import.meta.url);
@@ -217,6 +245,7 @@ describe("a large store", () => {
     ]);
     expect(await stores.inspect("occ_handed_off")).toMatchObject({ state: "in_doubt" });
     expect(await stores.occurrences.claim(claimOn("occ_automatic"))).toBe("finished");
-    await until("the sweep", async () => (await admin.exists("greatwait:v1:run:occ_expired")) === 0);
+    const expired = ["run:occ_expired", "delivery:dlv_a", "delivery:dlv_b"].map((id) => `greatwait:v1:${id}`);
+    await until("the sweep", async () => (await admin.exists(expired)) === 0);
   });
 });
