@@ -1,5 +1,4 @@
-import type { Backend, Call, Reply } from "../../claims/backend.js";
-import { DOUBT_OWNER } from "../../claims/ids.js";
+import { type Backend, type Call, type Reply, startsWork } from "../../claims/backend.js";
 import { applyInOrder } from "../../claims/in-order.js";
 import { CallbackError } from "../../support/errors.js";
 import { batched } from "../shared/batch.js";
@@ -20,19 +19,13 @@ const CHECK_EVERY_MS = 100;
 
 const NOT_A_RECORD = "A Redis key under the stores' prefix holds something other than a record.";
 
-/** Whether a call would start work, and so may be refused by a server that is full or may evict. */
-const startsWork = ({ operation, owner }: Call) => operation === "claim" && owner !== DOUBT_OWNER;
-
 /** All that the script needs of a call but its ids and owner, in the script's order. A batch has it in common. */
-const termsOf = (call: Call): string[] => [
-  call.operation,
-  // As JSON, since Lua would take the text NaN for a number.
-  JSON.stringify(call.operation === "finish" ? call.retainMs : call.leaseMs),
-  `${call.redeliveryAttempt}`,
-  `${call.strictOnceOnly}`,
-  `${call.deliveryRecordId !== undefined}`,
-  `${startsWork(call)}`,
-];
+function termsOf(call: Call): string {
+  const { operation, redeliveryAttempt, strictOnceOnly } = call;
+  const ms = operation === "finish" ? call.retainMs : call.leaseMs;
+  const isPair = call.deliveryRecordId !== undefined;
+  return `${operation} ${ms} ${redeliveryAttempt} ${strictOnceOnly} ${isPair} ${startsWork(call)}`;
+}
 
 /** Redis as a backend. */
 export function redisBackend(
@@ -57,7 +50,7 @@ export function redisBackend(
     const listDue = sweeps && !keyspace.isSpread;
 
     const ids: string[] = [];
-    const args = [...termsOf(first), `${checkEviction}`, `${listDue}`];
+    const args = [...termsOf(first).split(" "), `${checkEviction}`, `${listDue}`];
     for (const { id, deliveryRecordId, owner } of calls) {
       ids.push(id);
       if (deliveryRecordId !== undefined) ids.push(deliveryRecordId);
@@ -91,10 +84,7 @@ export function redisBackend(
     return reply;
   }
 
-  const sendTogether = batched(sendBatch, {
-    laneOf: (call) => termsOf(call).join(),
-    maxCalls: MAX_CALLS,
-  });
+  const sendTogether = batched(sendBatch, { laneOf: termsOf, maxCalls: MAX_CALLS });
 
   async function apply(call: Call): Promise<Reply> {
     if (!keyspace.isSpread) {

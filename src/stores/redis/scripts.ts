@@ -187,6 +187,7 @@ local operation, ms, attempt = ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 local strict, arePairs = ARGV[6] ~= 'false', ARGV[7] == 'true'
 local startWork, checkEviction, listDue = ARGV[8] == 'true', ARGV[9] == 'true', ARGV[10] == 'true'
 local owners = { unpack(ARGV, 11) }
+assert(ARGV[4] ~= 'NaN', 'A duration must be a number.')
 
 local info = checkEviction and redis.pcall('INFO', 'memory')
 if type(info) == 'string' and not string.find(info, '\\nmaxmemory:0\\r', 1, true) then
