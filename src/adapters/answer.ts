@@ -19,9 +19,12 @@ export function neverRejecting(receive: CallbackReceive): CallbackReceive {
 }
 
 /** Stands for a request that an adapter cannot read, so that the answer is 500 and the event has the cure. */
-export const wrongArgument = (expected: string): CallbackRequest => ({
+export const NOT_A_REQUEST: CallbackRequest = {
   headers: {},
   rawBody() {
-    throw new CallbackError("body_already_read", `Pass ${expected}.`);
+    throw new CallbackError(
+      "body_already_read",
+      "Pass the Request itself, such as event.request or c.req.raw.",
+    );
   },
-});
+};

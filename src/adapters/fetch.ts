@@ -1,5 +1,5 @@
 import type { CallbackReceive } from "../receiver/receiver.js";
-import { neverRejecting, wrongArgument } from "./answer.js";
+import { NOT_A_REQUEST, neverRejecting } from "./answer.js";
 import { type CallbackHostOptions, createHostLookup } from "./host.js";
 import { type FetchCallbackRequest, isFetchRequest, openWebBody } from "./web-body.js";
 
@@ -30,7 +30,7 @@ export function createFetchCallbackHandler(
             rawBody: requestBody.read,
             ...lookUpHost(context, environment),
           }
-        : wrongArgument("the Request itself, such as event.request or c.req.raw"),
+        : NOT_A_REQUEST,
     );
     // Some frameworks would buffer all that a sender goes on sending, unless the connection ends.
     const isStillSending = requestBody && !(await requestBody.discardRest());

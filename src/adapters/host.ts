@@ -74,12 +74,11 @@ export function createHostLookup(
   if (givenWaitUntil !== undefined) checkFunctions({ waitUntil: givenWaitUntil });
   if (awaitDeferred !== undefined) checkBoolean(awaitDeferred, "awaitDeferred");
 
-  // Kept from the first request that needs it, since reading variables is slow.
+  // Kept from the first request, since reading variables is slow.
   let freezes: boolean | undefined;
   return (...hostArguments) => {
     const waitUntil = givenWaitUntil ?? findWaitUntil(hostArguments);
-    if (waitUntil || awaitDeferred !== undefined) return { waitUntil, awaitDeferred };
     freezes ??= hostFreezes();
-    return { awaitDeferred: freezes };
+    return { waitUntil, awaitDeferred: awaitDeferred ?? (!waitUntil && freezes) };
   };
 }

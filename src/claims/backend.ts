@@ -62,6 +62,9 @@ export function callFor(operation: Operation, kind: RecordKind, claim: Claim & P
   };
 }
 
+/** The claim's id in a record's id. */
+export const claimIdOf = (recordId: string): string => recordId.slice(recordId.indexOf(":") + 1);
+
 /** What a pair does to its delivery's record, which is held and kept for as long as a replay is fresh. */
 export function deliveryCallOf(pair: Call, deliveryRecordId: string, operation = pair.operation): Call {
   return {
@@ -110,8 +113,8 @@ export interface Backend {
    */
   read(ids: string[]): MaybePromise<Snapshot>;
   /**
-   * Lists up to `limit` held runs in order of owner, which is oldest first, and leaves out those of
-   * `DOUBT_OWNER`. Its cost must not grow with the number of finished runs.
+   * Lists held runs, but not those of `DOUBT_OWNER`. It may stop after the first `limit` in order of owner,
+   * which is oldest first. Its cost must not grow with the number of finished runs.
    */
   heldRuns?(limit: number): MaybePromise<HeldRun[]>;
 }

@@ -1,6 +1,7 @@
 import { type CallbackCompletionTarget, isAttempt } from "../protocol/envelope.js";
 import { CallbackError } from "../support/errors.js";
 import { fieldOf, isObject } from "../support/values.js";
+import { type Call, claimIdOf, FOREVER_MS } from "./backend.js";
 import { LEASE_MS } from "./limits.js";
 import type { RunClaim } from "./stores.js";
 
@@ -23,14 +24,14 @@ export interface CallbackCompletion extends CallbackCompletionTarget {
 }
 
 /** Puts a run's claims in the stored form. */
-export const writeClaims = (claim: RunClaim, deliveryClaimId: string): CallbackCompletionClaims => ({
+export const writeClaims = (pair: Call): CallbackCompletionClaims => ({
   version: 1,
-  run: claim.id,
-  delivery: deliveryClaimId,
-  owner: claim.owner,
-  redeliveryAttempt: claim.redeliveryAttempt,
-  strictOnceOnly: claim.strictOnceOnly,
-  retainMs: claim.retainMs === Infinity ? null : claim.retainMs,
+  run: claimIdOf(pair.id),
+  delivery: claimIdOf(pair.deliveryRecordId as string),
+  owner: pair.owner,
+  redeliveryAttempt: pair.redeliveryAttempt,
+  strictOnceOnly: pair.strictOnceOnly,
+  retainMs: pair.retainMs < FOREVER_MS ? pair.retainMs : null,
 });
 
 /** The claims that a completion names. */

@@ -29,8 +29,7 @@ export async function takeClaims(access: StoreAccess, claim: Call): Promise<Repl
   const { unrecorded } = access;
   let refusal = refusalFromHere(unrecorded, claim);
   if (refusal) return refusal;
-  if (unrecorded.retrying >= MAX_RETRYING)
-    throw storeError("Too much finished work is waiting to be recorded.");
+  if (unrecorded.retrying >= MAX_RETRYING) throw storeError("Too many finishes are waiting to be recorded.");
 
   // Waited for only briefly, or the 503 of a stalled store would take two timeouts.
   const undo = () => waitUpTo(access.timeoutMs / 50, sendRelease(access, claim));
@@ -41,8 +40,7 @@ export async function takeClaims(access: StoreAccess, claim: Call): Promise<Repl
     // A run here may have lost its lease, or finished, while this claim was on its way.
     refusal = refusalFromHere(unrecorded, claim);
     if (refusal) await undo();
-    else if (performance.now() >= leaseEndsAt)
-      throw storeError("The claim's reply took longer than leaseMs.");
+    else if (performance.now() >= leaseEndsAt) throw storeError("The claim took over leaseMs.");
     return refusal ?? reply;
   } catch (error) {
     // A failed claim may have landed.

@@ -21,16 +21,14 @@ export interface Lease {
   /** Work that takes the signal may stop early, so its return after an abort is a failure. */
   takeSignal(): AbortSignal;
   /**
-   * Renews a lease that is over half gone, as after a blocked event loop, since the next work may block too.
-   * One that has run out can be renewed too, as long as nobody took it. Gives nothing if there is no need.
+   * Renews the lease if at most this share of it is left, as after a blocked event loop. One that has run out can
+   * be renewed too, as long as nobody took it, and is lost otherwise. Gives nothing if there is no need.
    */
-  catchUp(options?: { evenIfRunOut: boolean }): Promise<void> | undefined;
-  /** The renewal that will decide whether a lease that has run out is lost, if one is on its way. */
-  pendingVerdict(): Promise<void> | undefined;
+  renewIfDownTo(share: number): Promise<void> | undefined;
   /** Does work. Throws if the lease is not held at its start, or if it may have been cut short by its signal. */
   cover(work: () => unknown): Promise<void>;
-  /** Says that the work is deferred for up to `ms`. After a hand-off, a worker may take over at any moment. */
-  defer(ms: number, isHandOff: boolean): void;
+  /** Says that the work is deferred until `deadline`. After a hand-off, a worker may take over at any moment. */
+  defer(deadline: number, isHandOff: boolean): void;
   /** Says that the work has ended. Renewal goes on in silence, with no time-out, until `stop`. */
   keepForRecord(): void;
   /** Ends renewal. */
@@ -54,15 +52,14 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
   let takenSignal: AbortSignal | undefined;
   let failures = 0;
   let timer: Timer | undefined;
-  /** The latest timed renewal, until the store has answered it. */
-  let renewal: Promise<void> | undefined;
 
   const hasRunOut = () => performance.now() >= endsAt;
   const isForWork = () => purpose === "work" || purpose === "handOff";
+  const isHeldForWork = () => state === "held" && isForWork();
   const isMissed = () => (purpose === "work" || purpose === "record") && hasRunOut();
 
   function end(code: Exclude<LeaseState, "held">, message: string): void {
-    if (state !== "held" || !isForWork()) return;
+    if (!isHeldForWork()) return;
     state = code;
     emit(access.events, { code, message });
     controller.abort(new CallbackError(code, message));
@@ -90,15 +87,12 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     }
     if (now >= stuckAt) {
       stuckAt = Infinity;
-      const message = "A strict run has gone on for 15 minutes, and keeps its lease. Look for a hang.";
+      const message = "A strict run is over 15 minutes, and keeps its lease. Check for a hang.";
       emit(access.events, { code: "run_stuck", message });
     }
     // Set first, so that a renewal that stalls does not hold up the next.
     tickAt(now + leaseMs / 3);
-    const latest = renew().then(() => {
-      if (renewal === latest) renewal = undefined;
-    });
-    renewal = latest;
+    renew();
   }
 
   /** A store may have swept a lease that ended, so a refusal does not show that anyone else has the run. */
@@ -141,21 +135,16 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
       takenSignal = controller.signal;
       return takenSignal;
     },
-    catchUp(options) {
-      const leftMs = endsAt - performance.now();
-      const isLow = leftMs < leaseMs / 2 && (leftMs > 0 || options?.evenIfRunOut);
-      return isLow && state === "held" ? renew() : undefined;
-    },
-    pendingVerdict: () => (renewal && hasRunOut() && state === "held" ? renewal : undefined),
+    renewIfDownTo: (share) =>
+      isHeldForWork() && endsAt - performance.now() <= share * leaseMs ? renew() : undefined,
     async cover(work) {
       // Without its lease, the work could repeat what another worker is doing.
-      if (hasRunOut()) lose();
       if (state !== "held") throw controller.signal.reason;
       await work();
       takenSignal?.throwIfAborted();
     },
-    defer(ms, isHandOff) {
-      timesOutAt = Math.max(timesOutAt, performance.now() + ms);
+    defer(deadline, isHandOff) {
+      timesOutAt = Math.max(timesOutAt, deadline);
       if (isHandOff && purpose === "work") purpose = "handOff";
     },
     keepForRecord() {

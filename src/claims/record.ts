@@ -29,6 +29,13 @@ export const expiryOf = (record: ClaimRecord): number => Math.max(record.leaseUn
 export const unlessExpired = (record: ClaimRecord | undefined, now: number): ClaimRecord =>
   record && expiryOf(record) > now ? record : EMPTY_RECORD;
 
+/** The record with its lease cleared. */
+export const withoutLease = (record: ClaimRecord): ClaimRecord => ({
+  ...record,
+  owner: undefined,
+  leaseUntil: 0,
+});
+
 /** Whether the record shows that this run has finished. */
 export function isFinished(
   record: ClaimRecord,
@@ -40,12 +47,9 @@ export function isFinished(
 }
 
 /** The record with the finished facts of another added, such as one that a user's transaction wrote. */
-export function withFactsOf(record: ClaimRecord, other: ClaimRecord): ClaimRecord {
-  return {
-    automaticFinished: record.automaticFinished || other.automaticFinished,
-    redeliveryFinished: Math.max(record.redeliveryFinished, other.redeliveryFinished),
-    retainUntil: Math.max(record.retainUntil, other.retainUntil),
-    owner: record.owner,
-    leaseUntil: record.leaseUntil,
-  };
-}
+export const withFactsOf = (record: ClaimRecord, other: ClaimRecord): ClaimRecord => ({
+  ...record,
+  automaticFinished: record.automaticFinished || other.automaticFinished,
+  redeliveryFinished: Math.max(record.redeliveryFinished, other.redeliveryFinished),
+  retainUntil: Math.max(record.retainUntil, other.retainUntil),
+});

@@ -1,6 +1,6 @@
 // The claim rules, as pure functions. SQL and Lua restate them, and a differential test holds each to these.
 import { type Call, deliveryCallOf, type Reply } from "./backend.js";
-import { type ClaimRecord, isFinished, unlessExpired, withFactsOf } from "./record.js";
+import { type ClaimRecord, isFinished, unlessExpired, withFactsOf, withoutLease } from "./record.js";
 
 /** The reply to a call, and the record to keep: the same object if nothing changed, `undefined` for none. */
 export interface Ruling {
@@ -8,10 +8,12 @@ export interface Ruling {
   next: ClaimRecord | undefined;
 }
 
-function withLease(record: ClaimRecord, owner: string | undefined, leaseUntil: number): ClaimRecord {
-  const { automaticFinished, redeliveryFinished, retainUntil } = record;
-  return { automaticFinished, redeliveryFinished, retainUntil, owner, leaseUntil };
-}
+/** The record with the call's lease, which never ends earlier than the one that it had. */
+const withLease = (record: ClaimRecord, { owner, leaseMs }: Call, now: number): ClaimRecord => ({
+  ...record,
+  owner,
+  leaseUntil: Math.max(record.leaseUntil, now + leaseMs),
+});
 
 /** The facts that a finish adds to a record. */
 export function factsOfFinish(call: Call, now: number): ClaimRecord {
@@ -28,32 +30,28 @@ export function factsOfFinish(call: Call, now: number): ClaimRecord {
 export function applyRule(stored: ClaimRecord | undefined, call: Call, now: number): Ruling {
   const record = unlessExpired(stored, now);
   switch (call.operation) {
-    case "claim": {
+    case "claim":
       if (isFinished(record, call)) return { reply: { answer: "finished" }, next: stored };
       // A client may resend a claim whose reply was lost, so an owner is not kept out by its own lease.
       if (record.leaseUntil > now && record.owner !== call.owner) {
         return { reply: { answer: "busy", heldBy: record.owner }, next: stored };
       }
-      const leaseUntil = Math.max(record.leaseUntil, now + call.leaseMs);
-      return { reply: { answer: "claimed" }, next: withLease(record, call.owner, leaseUntil) };
-    }
-    case "renew": {
+      return { reply: { answer: "claimed" }, next: withLease(record, call, now) };
+    case "renew":
       // A lease that has ended can still be renewed, as long as nobody else has taken it.
       if (stored?.owner !== call.owner) return { reply: { answer: "refused" }, next: stored };
-      const leaseUntil = Math.max(stored.leaseUntil, now + call.leaseMs);
-      return { reply: { answer: "renewed" }, next: withLease(stored, call.owner, leaseUntil) };
-    }
+      return { reply: { answer: "renewed" }, next: withLease(stored, call, now) };
     case "finish": {
       // Recorded even after a lost lease, since the work did finish.
       const finished = withFactsOf(record, factsOfFinish(call, now));
-      const next = record.owner === call.owner ? withLease(finished, undefined, 0) : finished;
-      return { reply: { answer: "done" }, next };
+      return {
+        reply: { answer: "done" },
+        next: record.owner === call.owner ? withoutLease(finished) : finished,
+      };
     }
-    case "release": {
+    case "release":
       if (stored?.owner !== call.owner) return { reply: { answer: "done" }, next: stored };
-      const next = stored.retainUntil > now ? withLease(stored, undefined, 0) : undefined;
-      return { reply: { answer: "done" }, next };
-    }
+      return { reply: { answer: "done" }, next: stored.retainUntil > now ? withoutLease(stored) : undefined };
   }
 }
 

@@ -1,7 +1,6 @@
 import { storeError } from "../support/errors.js";
-import { describeType } from "../support/values.js";
-import { type Call, FOREVER_MS, type Reply } from "./backend.js";
-import type { CallbackStores, OccurrenceStore, ReplayStore } from "./stores.js";
+import { type Call, claimIdOf, FOREVER_MS, type Reply } from "./backend.js";
+import type { CallbackStores, OccurrenceStore } from "./stores.js";
 
 /** Both stores, or the replay store alone as a verifier has it. */
 export type SomeStores = Pick<CallbackStores, "replay"> & Partial<CallbackStores>;
@@ -9,11 +8,17 @@ export type SomeStores = Pick<CallbackStores, "replay"> & Partial<CallbackStores
 /** Applies a call on one record through the stores' public methods, and checks what they give. */
 export async function applyThroughStores(stores: SomeStores, call: Call): Promise<Reply> {
   const { operation, owner, leaseMs, redeliveryAttempt, strictOnceOnly } = call;
-  const id = call.id.slice(call.id.indexOf(":") + 1);
-  const claim = { id, owner, leaseMs, retainMs: call.retainMs < FOREVER_MS ? call.retainMs : Infinity };
-  const result: unknown = await (call.id.startsWith("run:")
-    ? (stores.occurrences as OccurrenceStore)[operation]({ ...claim, redeliveryAttempt, strictOnceOnly })
-    : stores.replay[operation as keyof ReplayStore](claim));
+  const id = claimIdOf(call.id);
+  const retainMs = call.retainMs < FOREVER_MS ? call.retainMs : Infinity;
+  const store = (call.id.startsWith("run:") ? stores.occurrences : stores.replay) as OccurrenceStore;
+  const result: unknown = await store[operation]({
+    id,
+    owner,
+    leaseMs,
+    retainMs,
+    redeliveryAttempt,
+    strictOnceOnly,
+  });
 
   if (operation === "finish" || operation === "release") return { answer: "done" };
   if (operation === "renew" && typeof result === "boolean") return { answer: result ? "renewed" : "refused" };
@@ -21,5 +26,5 @@ export async function applyThroughStores(stores: SomeStores, call: Call): Promis
     return { answer: result };
   }
   const expected = operation === "renew" ? "a boolean" : '"claimed", "busy" or "finished"';
-  throw storeError(`The store's ${operation} gave ${describeType(result)}, not ${expected}.`);
+  throw storeError(`The store's ${operation} gave ${typeof result}, not ${expected}.`);
 }

@@ -25,6 +25,13 @@ export interface CallbackEnvelope {
   [field: string]: unknown;
 }
 
+/** A callback that Greatwait is proven to have sent. */
+export interface Authentic {
+  rawBody: Uint8Array;
+  envelope: CallbackEnvelope;
+  deliveryId: string;
+}
+
 /** Whether a value can be an attempt number. */
 export const isAttempt = (value: unknown): value is number =>
   Number.isSafeInteger(value) && (value as number) > 0;

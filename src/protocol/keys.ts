@@ -51,14 +51,11 @@ function requiredTime(value: unknown, name: string): number {
 
 function resolverFor(keys: CallbackKeys | undefined): (keyId: string, nowMs: number) => string | undefined {
   const current = checkedKey(keys?.current, "keys.current");
-  if (!keys?.next || !Object.values(keys.next).some(isSet)) {
-    return (keyId) => (keyId === current.id ? current.secret : undefined);
-  }
-
-  const next = checkedKey(keys.next, "keys.next");
-  const overlapEndsAt = requiredTime(keys.next.overlapEndsAt, "keys.next.overlapEndsAt");
+  const isRotating = Object.values(keys?.next ?? {}).some(isSet);
+  const next = isRotating ? checkedKey(keys?.next, "keys.next") : undefined;
+  const overlapEndsAt = next ? requiredTime(keys?.next?.overlapEndsAt, "keys.next.overlapEndsAt") : Infinity;
   return (keyId, nowMs) => {
-    if (keyId === next.id) return next.secret;
+    if (keyId === next?.id) return next.secret;
     return keyId === current.id && nowMs < overlapEndsAt ? current.secret : undefined;
   };
 }

@@ -1,5 +1,5 @@
 import { bodyError, checkSize, exactBytes } from "../protocol/body.js";
-import { type CallbackEnvelope, parseEnvelope, triggerOf } from "../protocol/envelope.js";
+import { type Authentic, parseEnvelope, triggerOf } from "../protocol/envelope.js";
 import { parseHeaders } from "../protocol/headers.js";
 import { keyText } from "../protocol/keys.js";
 import { type Checked, refuse } from "../protocol/outcomes.js";
@@ -10,13 +10,6 @@ import { CallbackError, nameOf } from "../support/errors.js";
 import type { Events } from "../support/events.js";
 import { withTimeout } from "../support/time.js";
 import type { VerifierSettings } from "./settings.js";
-
-/** A callback that Greatwait is proven to have sent. */
-export interface Authentic {
-  rawBody: Uint8Array;
-  envelope: CallbackEnvelope;
-  deliveryId: string;
-}
 
 /** The protocol's steps 1 to 7. Nothing is parsed before the signature has passed, and nothing is stored. */
 export async function authenticate(

@@ -10,16 +10,14 @@
 //   11     the work, and settling both claims      run/run-delivery.ts, through the states in run/run.ts
 import { runClaimCall } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
-import { holdLease } from "../claims/lease.js";
 import { accessTo } from "../claims/store-access.js";
 import type { RunClaim } from "../claims/stores.js";
-import { type CallbackEnvelope, isRedelivery, parseEnvelope } from "../protocol/envelope.js";
+import { type Authentic, type CallbackEnvelope, isRedelivery, parseEnvelope } from "../protocol/envelope.js";
 import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
-import { Run } from "../run/run.js";
+import { startRun } from "../run/run.js";
 import { runDelivery } from "../run/run-delivery.js";
 import { ignore, isPromise } from "../support/time.js";
-import { describeType } from "../support/values.js";
-import { type Authentic, authenticate } from "./authenticate.js";
+import { authenticate } from "./authenticate.js";
 import type { RequestContext } from "./context.js";
 import { claimOrRefuse, refuseIfInDoubt } from "./refusals.js";
 import type { ReceiverSettings } from "./settings.js";
@@ -42,15 +40,14 @@ export async function handleRequest(
   // Only the bytes are kept for the wait, as parsed JSON can take many times their space.
   if (isPromise(slot)) authentic.envelope = undefined;
   const releaseSlot = await slot;
-  if (!releaseSlot) return refuse("overloaded", "No run ended within maxWaitMs to make room.");
+  if (!releaseSlot) return refuse("overloaded", "The wait is over maxWaitMs.");
   context.releaseSlot = releaseSlot;
   const { rawBody, deliveryId, envelope = parseEnvelope(rawBody) as CallbackEnvelope } = authentic;
 
   // 9. Read the trigger. It comes before 8 here only so that both claims can share a round trip.
   const redeliveryAttempt = isRedelivery(envelope) ? envelope.attempt : 0;
-  const strictness = chooseStrictness(settings.isStrict, envelope);
-  if (!strictness.ok) return strictness;
-  const { strictOnceOnly } = strictness;
+  const strictOnceOnly = chooseStrictness(settings, envelope);
+  if (typeof strictOnceOnly !== "boolean") return strictOnceOnly;
   const { maxRunMs, retainMs } = strictOnceOnly ? settings.strict : settings;
 
   // 8, 10. Claim the delivery id and then, unless that is refused, the run.
@@ -63,8 +60,7 @@ export async function handleRequest(
     redeliveryAttempt,
     strictOnceOnly,
   };
-  const deliveryClaimId = claimId(settings.namespace, deliveryId);
-  const call = runClaimCall(claim, deliveryClaimId);
+  const call = runClaimCall(claim, claimId(settings.namespace, deliveryId));
   const claimedAt = performance.now();
   let refusal = await claimOrRefuse(access, call);
   // Only redeliveries are checked: an automatic retry means that Greatwait saw no success.
@@ -72,22 +68,24 @@ export async function handleRequest(
   if (refusal) return refusal;
 
   // 11. Do the work, then finish or release both claims.
-  const run = new Run(access, claim, call, holdLease(access, call, claimedAt, maxRunMs));
-  return await runDelivery(run, { rawBody, envelope, deliveryId, deliveryClaimId }, settings, context);
+  const run = startRun(access, call, claimedAt, maxRunMs);
+  return await runDelivery(run, { rawBody, envelope, deliveryId }, settings, context);
 }
 
 /** A choice that fails is never read as "not strict", which could repeat a payment. */
 function chooseStrictness(
-  isStrict: (envelope: CallbackEnvelope) => unknown,
+  { strictOnceOnly }: ReceiverSettings,
   envelope: CallbackEnvelope,
-): Checked<{ strictOnceOnly: boolean }> {
+): boolean | Outcome {
+  const notChosen = (error?: unknown) =>
+    refuse("handler_failed", "strictOnceOnly must return a boolean.", error);
   try {
-    const strictOnceOnly = isStrict(envelope);
-    if (typeof strictOnceOnly === "boolean") return { ok: true, strictOnceOnly };
+    const choice: unknown = typeof strictOnceOnly === "function" ? strictOnceOnly(envelope) : strictOnceOnly;
+    if (typeof choice === "boolean") return choice;
     // An async function's rejection would otherwise end the process.
-    Promise.resolve(strictOnceOnly).catch(ignore);
-    return refuse("handler_failed", `strictOnceOnly gave ${describeType(strictOnceOnly)}, not a boolean.`);
+    Promise.resolve(choice).catch(ignore);
+    return notChosen();
   } catch (error) {
-    return refuse("handler_failed", "strictOnceOnly threw.", error);
+    return notChosen(error);
   }
 }

@@ -28,7 +28,7 @@ async function doubtRefusal(access: StoreAccess, call: Call): Promise<Refusal | 
   if (await isInDoubt(access, call)) {
     return refuse(
       "run_in_doubt",
-      "The run was handed off, and its result is unknown. Find out, then call settleCallbackRun.",
+      "The result of the hand-off is unknown. Check it, then call settleCallbackRun.",
     );
   }
   // The mark may be gone because the run was settled as finished after our claim, so ask again.

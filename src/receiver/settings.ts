@@ -101,7 +101,7 @@ export function receiverSettings(options: CallbackReceiverOptions) {
     ...checkNumbers({ concurrency, maxRunMs, retainMs }, Infinity),
     occurrences,
     schema,
-    isStrict: isChooser ? strictOnceOnly : () => strictOnceOnly,
+    strictOnceOnly,
     /** What a strict run has in place of the two usual limits. */
     strict: { maxRunMs: options.maxRunMs ?? Infinity, retainMs: options.retainMs ?? Infinity },
   };

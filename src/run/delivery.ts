@@ -1,10 +1,15 @@
 import { type CallbackCompletion, writeClaims } from "../claims/completion.js";
-import { type CallbackEnvelope, type CallbackTrigger, triggerOf } from "../protocol/envelope.js";
+import {
+  type Authentic,
+  type CallbackEnvelope,
+  type CallbackTrigger,
+  triggerOf,
+} from "../protocol/envelope.js";
 import { isCompletionTarget } from "../protocol/report.js";
 import { CallbackError } from "../support/errors.js";
 import { isObject } from "../support/values.js";
 import { linkToRun, RUN } from "./link.js";
-import { idempotencyKeyOf, type Run } from "./run.js";
+import { defer, idempotencyKeyOf, type Run } from "./run.js";
 
 /**
  * What a handler gets. Logging or serializing it shows no token. It is declared as a class only so that
@@ -38,15 +43,6 @@ export declare class CallbackDelivery<Data = unknown> {
   get completion(): CallbackCompletion | undefined;
 }
 
-/** A genuine callback whose claims are held. */
-export interface ClaimedCallback {
-  rawBody: Uint8Array;
-  envelope: CallbackEnvelope;
-  deliveryId: string;
-  /** The delivery's id as the stores see it. */
-  deliveryClaimId: string;
-}
-
 /** Whatever holds the token is a getter on the prototype, which loggers and JSON pass over. */
 export class Delivery implements CallbackDelivery {
   readonly scheduleId: string;
@@ -59,10 +55,10 @@ export class Delivery implements CallbackDelivery {
   readonly idempotencyKey: string;
   readonly defer: CallbackDelivery["defer"];
   readonly #run: Run;
-  readonly #callback: ClaimedCallback;
+  readonly #callback: Authentic;
   #completion: CallbackCompletion | undefined;
 
-  constructor(run: Run, callback: ClaimedCallback, data: unknown, now: () => number) {
+  constructor(run: Run, callback: Authentic, data: unknown, now: () => number) {
     const { envelope } = callback;
     this.#run = run;
     this.#callback = callback;
@@ -73,11 +69,11 @@ export class Delivery implements CallbackDelivery {
     this.trigger = triggerOf(envelope);
     this.attempt = envelope.attempt ?? 1;
     this.data = data;
-    this.idempotencyKey = idempotencyKeyOf(run.claim);
+    this.idempotencyKey = idempotencyKeyOf(run.call);
     this.defer = (work) => {
       const { completion } = this;
       if (!completion) throw new CallbackError("invalid_defer", "defer() needs a valid completion.");
-      run.defer(work, Date.parse(completion.deadline) - now() || 0);
+      defer(run, work, Date.parse(completion.deadline) - now() || 0);
     };
   }
 
@@ -92,7 +88,7 @@ export class Delivery implements CallbackDelivery {
   get completion(): CallbackCompletion | undefined {
     const target = this.envelope.completion;
     if (!this.#completion && isCompletionTarget(target)) {
-      const claims = writeClaims(this.#run.claim, this.#callback.deliveryClaimId);
+      const claims = writeClaims(this.#run.call);
       this.#completion = linkToRun({ ...target, claims }, this.#run);
     }
     return this.#completion;

@@ -3,7 +3,6 @@ import { type CallbackCompletion, readClaims } from "../claims/completion.js";
 import { clearDoubt } from "../claims/doubt.js";
 import { runClaimCall, takeClaims } from "../claims/held-claims.js";
 import { splitClaimId } from "../claims/ids.js";
-import { holdLease } from "../claims/lease.js";
 import { LEASE_MS } from "../claims/limits.js";
 import { accessTo, checkStores, type StoreAccess, send } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
@@ -15,7 +14,7 @@ import { checkFunctions, checkNumbers } from "../support/options.js";
 import { linkToRun } from "./link.js";
 import { prepareReport } from "./report-completion.js";
 import { type ReportOptions, transportFor } from "./report-options.js";
-import { idempotencyKeyOf, Run } from "./run.js";
+import { enter, idempotencyKeyOf, perform, type Run, settle, startRun } from "./run.js";
 import { reportSettlement } from "./send-report.js";
 import type { Settlement } from "./settle.js";
 
@@ -76,7 +75,7 @@ async function workOn(
 ): Promise<Settlement> {
   let signal: AbortSignal | undefined;
   const job = {
-    idempotencyKey: idempotencyKeyOf(run.claim),
+    idempotencyKey: idempotencyKeyOf(run.call),
     get signal() {
       signal ??= linkToRun(
         stop ? AbortSignal.any([run.lease.takeSignal(), stop]) : run.lease.takeSignal(),
@@ -85,12 +84,12 @@ async function workOn(
       return signal;
     },
   };
-  run.enter({ name: "working", mode: "awaited" });
-  const ended = await run.perform(async () => {
+  enter(run, { name: "working", mode: "awaited" });
+  const ended = await perform(run, async () => {
     await work(linkToRun(job, run));
     signal?.throwIfAborted();
   });
-  return run.settle(ended);
+  return settle(run, ended);
 }
 
 /**
@@ -129,7 +128,7 @@ export async function runCallbackJob(
     const canClear = claim.strictOnceOnly && !access.unrecorded.finishes.has(call.id);
     settlement = { result: DUPLICATE, recorded: canClear ? clearDoubt(access, call) : Promise.resolve() };
   } else {
-    const run = new Run(access, claim, call, holdLease(access, call, claimedAt, Infinity));
+    const run = startRun(access, call, claimedAt, Infinity);
     run.handOff = { owner: handOff.owner, marked: claim.strictOnceOnly ? Promise.resolve(true) : undefined };
     settlement = await workOn(run, work, signal);
   }

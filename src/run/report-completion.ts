@@ -11,7 +11,7 @@ import { checkFunctions, checkOption } from "../support/options.js";
 import { ignore } from "../support/time.js";
 import { runOf } from "./link.js";
 import { type ReportOptions, transportFor } from "./report-options.js";
-import { FINISHED } from "./run.js";
+import { FINISHED, settle } from "./run.js";
 import { sendReport } from "./send-report.js";
 import { type Settlement, settleClaims } from "./settle.js";
 import { witnessOfCopy } from "./witness.js";
@@ -92,7 +92,7 @@ export async function reportCallbackCompletion(
   const reported = status === "succeeded" ? FINISHED : REPORTED_FAILED;
   const run = runOf(target);
   const settlement = await (run
-    ? run.settle(reported, "hand")
+    ? settle(run, reported, "hand")
     : settleCopy(target, reported, options.stores, events));
   if (isSuccess(reported) && !isSuccess(settlement.result)) {
     emit(events, { ...settlement.result, code: "deferred_failed" });

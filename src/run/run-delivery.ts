@@ -1,10 +1,10 @@
 import type { InBackground } from "../claims/store-access.js";
-import type { CallbackCompletionTarget } from "../protocol/envelope.js";
+import type { Authentic, CallbackCompletionTarget } from "../protocol/envelope.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { callHook, type Events, emit } from "../support/events.js";
 import { nextTurn } from "../support/turn.js";
-import { type CallbackDelivery, type ClaimedCallback, Delivery } from "./delivery.js";
-import type { Run } from "./run.js";
+import { type CallbackDelivery, Delivery } from "./delivery.js";
+import { enter, handOff, isSettled, perform, type Run, settle } from "./run.js";
 import { type CallbackSchema, validate } from "./schema.js";
 import { reportSettlement } from "./send-report.js";
 
@@ -31,7 +31,7 @@ const DEFERRED: Outcome = { code: "deferred", message: "The work is deferred." }
 /** Step 11 for a delivery: do the work, then settle both claims before giving the outcome. */
 export async function runDelivery(
   run: Run,
-  callback: ClaimedCallback,
+  callback: Authentic,
   { handler, onHandlerError, schema, now }: Handling,
   context: RunContext,
 ): Promise<Outcome> {
@@ -44,25 +44,23 @@ export async function runDelivery(
 
   const delivery = new Delivery(run, callback, data, now);
   const onError = (error: unknown) => callHook(() => onHandlerError(error, delivery));
-  run.enter({ name: "handling" });
-  const handled = await run.perform(() => handler(delivery), onError);
+  enter(run, { name: "handling" });
+  const handled = await perform(run, () => handler(delivery), onError);
   const deferral = isSuccess(handled) && run.state.name === "handling" ? run.state.deferral : undefined;
   if (!deferral) return await answerWith(run, handled, context);
 
   const { work } = deferral;
   if (!work) {
     context.releaseSlot();
-    await run.leave(deferral);
+    await handOff(run, deferral);
     return DEFERRED;
   }
 
-  run.enter({ name: "working", mode: context.awaitDeferred ? "awaited" : "background" });
-  // The handler itself may have blocked for a whole lease.
-  await run.lease.catchUp({ evenIfRunOut: true });
-  if (context.awaitDeferred) return await answerWith(run, await run.perform(work, onError), context);
+  enter(run, { name: "working", mode: context.awaitDeferred ? "awaited" : "background" });
+  if (context.awaitDeferred) return await answerWith(run, await perform(run, work, onError), context);
 
   // A turn later, so that the 202 leaves first even if the work starts with a long synchronous stretch.
-  const working = nextTurn().then(() => run.perform(work, onError));
+  const working = nextTurn().then(() => perform(run, work, onError));
   const target = delivery.completion as CallbackCompletionTarget;
   context.inBackground(working.then((worked) => reportWith(run, worked, target, context)));
   return DEFERRED;
@@ -71,7 +69,7 @@ export async function runDelivery(
 /** Settles a run whose request is still open. */
 async function answerWith(run: Run, ended: Outcome, context: RunContext): Promise<Outcome> {
   context.releaseSlot();
-  const { result, recorded } = await run.settle(ended);
+  const { result, recorded } = await settle(run, ended);
   await recorded;
   return result;
 }
@@ -84,8 +82,8 @@ async function reportWith(
   context: RunContext,
 ): Promise<void> {
   context.releaseSlot();
-  const reportedByHand = Boolean(run.settlement);
-  const settlement = await run.settle(ended);
+  const reportedByHand = isSettled(run);
+  const settlement = await settle(run, ended);
   if (!isSuccess(settlement.result)) emit(context.events, { ...settlement.result, code: "deferred_failed" });
   if (reportedByHand) await settlement.recorded;
   else await reportSettlement(target, settlement, context.events);

@@ -12,12 +12,11 @@
 //   the lease    held, lost or timed out, whatever the run's state (`claims/lease.ts`)
 //   the witness  the record in the user's transaction, which overrules how the work ended (`witness.ts`)
 //   doubt        a strict hand-off's mark, which stops redeliveries until a result is known (`claims/doubt.ts`)
-import type { Call } from "../claims/backend.js";
+import { type Call, claimIdOf } from "../claims/backend.js";
 import { markInDoubt } from "../claims/doubt.js";
 import { renewRun } from "../claims/held-claims.js";
-import type { Lease } from "../claims/lease.js";
+import { holdLease } from "../claims/lease.js";
 import { emitFault, type StoreAccess } from "../claims/store-access.js";
-import type { RunClaim } from "../claims/stores.js";
 import { isSuccess, type Outcome, refuse } from "../protocol/outcomes.js";
 import { CallbackError, hasCode } from "../support/errors.js";
 import { waitIfTurnIsSpent } from "./pace.js";
@@ -57,105 +56,103 @@ const failureOf = (error?: unknown): Outcome =>
     ? refuse("failed_permanently", "The work failed for good.", error)
     : refuse("handler_failed", "The work failed.", error);
 
-/** The same for every try of a run. */
-export const idempotencyKeyOf = ({ id, redeliveryAttempt, strictOnceOnly }: RunClaim): string =>
-  redeliveryAttempt && !strictOnceOnly ? `${id}:r${redeliveryAttempt}` : id;
-
-/** Step 11: work under a lease, and its settlement. No method but `defer` throws or rejects. */
-export class Run implements Held {
-  state: RunState = { name: "validating" };
+/** Step 11: work under a lease, and its settlement. Of the functions below, only `defer` throws or rejects. */
+export interface Run extends Required<Held> {
+  state: RunState;
   /** Set by `finishInTransaction`. */
-  witness: Witness | undefined;
-  handOff: HandOff | undefined;
-  readonly access: StoreAccess;
-  readonly claim: RunClaim;
-  readonly call: Call;
-  readonly lease: Lease;
+  witness?: Witness;
+  handOff?: HandOff;
+}
 
-  constructor(access: StoreAccess, claim: RunClaim, call: Call, lease: Lease) {
-    this.access = access;
-    this.claim = claim;
-    this.call = call;
-    this.lease = lease;
+/** Starts the run of claims that were sent at `claimedAt`, on `performance.now()`, and are now held. */
+export const startRun = (access: StoreAccess, call: Call, claimedAt: number, maxRunMs: number): Run => ({
+  access,
+  call,
+  lease: holdLease(access, call, claimedAt, maxRunMs),
+  state: { name: "validating" },
+});
+
+/** The same for every try of a run. */
+export const idempotencyKeyOf = ({ id, redeliveryAttempt, strictOnceOnly }: Call): string =>
+  claimIdOf(id) + (redeliveryAttempt && !strictOnceOnly ? `:r${redeliveryAttempt}` : "");
+
+/** Whether the run has a result, or is about to. */
+export const isSettled = (run: Run): boolean => run.state.name === "settled";
+
+/** Moves on, unless the run is settled. */
+export function enter(run: Run, state: Exclude<RunState, { name: "settled" }>): void {
+  if (!isSettled(run)) run.state = state;
+}
+
+/** Does the user's work, and says how it ended. A settled run starts none, nor does one without its lease. */
+export async function perform(
+  run: Run,
+  work: () => unknown,
+  onError?: (error: unknown) => void,
+): Promise<Outcome> {
+  const { lease } = run;
+  const reasonToWait = () => waitIfTurnIsSpent() ?? lease.renewIfDownTo(0);
+  // Half a lease is asked for first, as this work may block the event loop too.
+  // Nothing may be awaited between the last check and the work, or other work could block in between.
+  for (let wait = lease.renewIfDownTo(1 / 2) ?? reasonToWait(); wait; wait = reasonToWait()) await wait;
+  if (isSettled(run)) return failureOf();
+  try {
+    await lease.cover(work);
+    return FINISHED;
+  } catch (error) {
+    onError?.(error);
+    return failureOf(error);
   }
+}
 
-  /** Its settlement, once it is settled. */
-  get settlement(): Promise<Settlement> | undefined {
-    return this.state.name === "settled" ? this.state.settlement : undefined;
-  }
-
-  /** Moves on, unless the run is settled. */
-  enter(state: Exclude<RunState, { name: "settled" }>): void {
-    if (!this.settlement) this.state = state;
-  }
-
-  /** Does the user's work, and says how it ended. A settled run starts none, nor does one without its lease. */
-  async perform(work: () => unknown, onError?: (error: unknown) => void): Promise<Outcome> {
-    const reasonToWait = () => waitIfTurnIsSpent() ?? this.lease.pendingVerdict();
-    const renewal = !this.settlement && this.lease.catchUp();
-    // Nothing may be awaited between the last check and the work, or other work could block in between.
-    for (let wait = renewal || reasonToWait(); wait; wait = reasonToWait()) await wait;
-    if (this.settlement) return failureOf();
-    try {
-      await this.lease.cover(work);
-      return FINISHED;
-    } catch (error) {
-      onError?.(error);
-      return failureOf(error);
-    }
-  }
-
-  /** Notes what the handler wants done once it has returned. The lease is kept at least until the deadline. */
-  defer(work: Deferral["work"], untilDeadlineMs: number): void {
-    const isWork = work === undefined || typeof work === "function";
-    if (this.state.name !== "handling" || this.state.deferral || !isWork) {
-      throw new CallbackError(
-        "invalid_defer",
-        "defer() must be called once, in the handler, with a function or nothing.",
-      );
-    }
-    this.state = { name: "handling", deferral: { work, deadline: performance.now() + untilDeadlineMs } };
-    this.lease.defer(untilDeadlineMs, !work);
-    if (work) return;
-
-    // A worker may start as soon as the handler has queued the job, so this does not wait for it to return.
-    const { access, call } = this;
-    this.handOff = { owner: call.owner, marked: call.strictOnceOnly ? markInDoubt(access, call) : undefined };
-  }
-
-  /** Leaves the run to a worker elsewhere. */
-  async leave({ deadline }: Deferral): Promise<void> {
-    this.enter({ name: "handedOff" });
-    await this.handOff?.marked;
-    if (this.settlement) return;
-
-    // One last renewal. A worker may report "failed" straight to Greatwait, and that retry must be able to run.
-    this.lease.stop();
-    const { access, call } = this;
-    const leaseMs = Math.max(
-      call.leaseMs,
-      call.strictOnceOnly ? Math.floor(deadline - performance.now()) : 0,
+/** Notes what the handler wants done once it has returned. The lease is kept at least until the deadline. */
+export function defer(run: Run, work: Deferral["work"], untilDeadlineMs: number): void {
+  const { access, call, lease, state } = run;
+  const isWork = work === undefined || typeof work === "function";
+  if (state.name !== "handling" || state.deferral || !isWork) {
+    throw new CallbackError(
+      "invalid_defer",
+      "defer() must be called once, in the handler, with a function or nothing.",
     );
-    await renewRun(access, { ...call, leaseMs }).catch((error) => emitFault(access, "renew", error));
   }
+  const deadline = performance.now() + untilDeadlineMs;
+  state.deferral = { work, deadline };
+  lease.defer(deadline, !work);
+  // A worker may start as soon as the handler has queued the job, so this does not wait for it to return.
+  if (!work)
+    run.handOff = { owner: call.owner, marked: call.strictOnceOnly ? markInDoubt(access, call) : undefined };
+}
 
-  /** Settles the run with how its work ended, or with a report that the user sends by hand. */
-  settle(ended: Outcome, by?: "hand"): Promise<Settlement> {
-    const settlement = this.#decide(ended, by === "hand", this.settlement);
-    this.state = { name: "settled", settlement };
-    return settlement;
-  }
+/** Leaves the run to a worker elsewhere. */
+export async function handOff(run: Run, { deadline }: Deferral): Promise<void> {
+  const { access, call, lease } = run;
+  enter(run, { name: "handedOff" });
+  await run.handOff?.marked;
+  if (isSettled(run)) return;
 
-  async #decide(ended: Outcome, byHand: boolean, pending?: Promise<Settlement>): Promise<Settlement> {
-    this.lease.keepForRecord();
-    const witness = this.witness ?? witnessOfCopy((this.handOff ?? this.call).owner);
-    const earlier = pending && (await pending);
-    const mayHaveFinishedSince = witness || (byHand && isSuccess(ended));
-    if (earlier && (isSuccess(earlier.result) || !mayHaveFinishedSince)) return earlier;
+  // One last renewal. A worker may report "failed" straight to Greatwait, and that retry must be able to run.
+  lease.stop();
+  const leaseMs = Math.max(call.leaseMs, call.strictOnceOnly ? Math.floor(deadline - performance.now()) : 0);
+  await renewRun(access, { ...call, leaseMs }).catch((error) => emitFault(access, "renew", error));
+}
 
-    const result = witness ? await witness(ended, this.access.timeoutMs) : ended;
-    // A handler that throws after defer() cancels its own hand-off, but says nothing of an earlier one.
-    const endsDoubt = this.handOff?.marked?.then((isOwnMark) => isOwnMark || byHand);
-    return { result, recorded: settleClaims(this, result, endsDoubt) };
-  }
+/** Settles the run with how its work ended, or with a report that the user sends by hand. */
+export function settle(run: Run, ended: Outcome, by?: "hand"): Promise<Settlement> {
+  const settlement = decide(run, ended, by === "hand");
+  run.state = { name: "settled", settlement };
+  return settlement;
+}
+
+async function decide(run: Run, ended: Outcome, byHand: boolean): Promise<Settlement> {
+  const { access, call, lease, state, handOff } = run;
+  lease.keepForRecord();
+  const witness = run.witness ?? witnessOfCopy((handOff ?? call).owner);
+  const earlier = state.name === "settled" && (await state.settlement);
+  const mayHaveFinishedSince = witness || (byHand && isSuccess(ended));
+  if (earlier && (isSuccess(earlier.result) || !mayHaveFinishedSince)) return earlier;
+
+  const result = witness ? await witness(ended, access.timeoutMs) : ended;
+  // A handler that throws after defer() cancels its own hand-off, but says nothing of an earlier one.
+  const endsDoubt = handOff?.marked?.then((isOwnMark) => isOwnMark || byHand);
+  return { result, recorded: settleClaims(run, result, endsDoubt) };
 }

@@ -1,3 +1,4 @@
+import { MAX_CAUSE_LENGTH, MAX_CAUSES } from "./limits.js";
 import { fieldOf, messageOf } from "./values.js";
 
 /** An error as plain data, which survives JSON. */
@@ -9,20 +10,17 @@ export interface CallbackEventCause {
   stack?: string;
 }
 
-const MAX_DEPTH = 4;
-const MAX_LENGTH = 4000;
-
 /** Describes whatever was thrown, with each text among `secrets` blanked out. */
 export function describeCause(error: unknown, secrets: readonly unknown[]): CallbackEventCause {
   function clean(text: string): string {
     for (const secret of secrets) if (secret) text = text.replaceAll(`${secret}`, "[secret]");
-    return text.slice(0, MAX_LENGTH);
+    return text.slice(0, MAX_CAUSE_LENGTH);
   }
 
   const messages = [messageOf(error)];
   for (
     let next = fieldOf(error, "cause");
-    next && messages.length < MAX_DEPTH;
+    next && messages.length < MAX_CAUSES;
     next = fieldOf(next, "cause")
   ) {
     messages.push(messageOf(next));

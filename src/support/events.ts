@@ -59,11 +59,12 @@ export function emit(
     const event: CallbackEvent = { code, message, ...answer, ...known };
     if (error !== undefined) {
       const cause = describeCause(error, secrets);
+      event.error = error;
       event.cause = cause;
       if (cause.message.startsWith(message)) event.message = cause.message;
       else if (cause.message) event.message += ` Cause: ${cause.message}`;
-      // Not enumerable: a logger would print the error's own fields, and an HTTP client's holds what it sent.
-      Object.defineProperty(event, "error", { value: error, writable: true, configurable: true });
+      // A logger would print the error's own fields, and an HTTP client's holds what it sent.
+      Object.defineProperty(event, "error", { enumerable: false });
     }
     return onEvent(event);
   });

@@ -1,4 +1,5 @@
 import { storeError } from "./errors.js";
+import { GRACE_MS, LATE_MS } from "./limits.js";
 import { fieldOf } from "./values.js";
 
 /** A value, or a promise of one. */
@@ -33,10 +34,6 @@ export function startTimer(action: () => void, ms: number, { background }: WaitO
 /** Resolves after `ms`. */
 export const sleep = (ms: number, options?: WaitOptions): Promise<void> =>
   new Promise((resolve) => startTimer(resolve, ms, options));
-
-// A timer this late was held up by a blocked event loop, and so was any reply that has come meanwhile.
-const LATE_MS = 50;
-const GRACE_MS = 250;
 
 /** The error for a call that took too long. */
 export const timedOut = (ms: number): Error => storeError(`Timed out after ${Math.round(ms)} ms.`);

@@ -15,13 +15,12 @@ export interface InMemoryCallbackStoresOptions {
   maxRecords?: number | undefined;
 }
 
-// A callback keeps under 500 bytes, so full stores take at most a quarter of the heap.
-const HEAP_BYTES_PER_RECORD = 2000;
-// A Worker's memory.
-const ASSUMED_HEAP_BYTES = 128 * 2 ** 20;
-
-const defaultMaxRecords = () =>
-  Math.min(Math.ceil((heapLimitBytes() || ASSUMED_HEAP_BYTES) / HEAP_BYTES_PER_RECORD), 1_000_000);
+function defaultMaxRecords(): number {
+  // A callback keeps under 500 bytes, so full stores take at most a quarter of the heap.
+  const heapBytesPerRecord = 2000;
+  const workerHeapBytes = 128_000_000;
+  return Math.min(Math.ceil((heapLimitBytes() || workerHeapBytes) / heapBytesPerRecord), 1_000_000);
+}
 
 function memoryBackend(clock: () => number, maxRecords: number): Required<Backend> {
   const runs = createTable(maxRecords);
@@ -41,11 +40,10 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
       return reply;
     },
     read: (ids) => ({ now: clock(), records: ids.map((id) => tableOf(id).get(id)) }),
-    heldRuns: (limit) =>
-      Array.from(runs.leased, ([id, record]) => ({ id, ...record }) as HeldRun)
-        .filter(({ owner, leaseUntil }) => leaseUntil > clock() && owner !== DOUBT_OWNER)
-        .sort((a, b) => (a.owner < b.owner ? -1 : 1))
-        .slice(0, limit),
+    heldRuns: () =>
+      Array.from(runs.leased, ([id, record]) => ({ id, ...record }) as HeldRun).filter(
+        ({ owner, leaseUntil }) => leaseUntil > clock() && owner !== DOUBT_OWNER,
+      ),
   };
 }
 

@@ -52,6 +52,7 @@ export function createTable(maxRecords: number): Table {
 
   function dropFirst(first: Finish): void {
     first.queue.first = first.next;
+    first.next = undefined;
     // A later finish of the same id may have taken its place.
     if (finishes.get(first.id) === first) finishes.delete(first.id);
   }
@@ -88,6 +89,7 @@ export function createTable(maxRecords: number): Table {
 
       const { automaticFinished, redeliveryFinished, retainUntil } = record as ClaimRecord;
       const queue = queueFor(call, finishes.get(id)?.queue);
+      // Field by field, since an object that is spread into another takes more memory.
       const finish = {
         automaticFinished,
         redeliveryFinished,

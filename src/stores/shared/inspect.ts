@@ -1,4 +1,4 @@
-import type { Backend } from "../../claims/backend.js";
+import { type Backend, claimIdOf } from "../../claims/backend.js";
 import { checkNamespace, claimId, doubtId, type Holder, holderOf, splitClaimId } from "../../claims/ids.js";
 import { unlessExpired } from "../../claims/record.js";
 import { readOccurrenceId } from "../../protocol/headers.js";
@@ -28,9 +28,6 @@ export interface CallbackRunning {
   lease: CallbackLease;
 }
 
-const DEFAULT_LIMIT = 100;
-const MAX_LIMIT = 10_000;
-
 const leaseOf = (owner: string, until: number): CallbackLease => ({
   ...holderOf(owner),
   until: new Date(until),
@@ -57,11 +54,11 @@ export async function inspect(
 }
 
 /** Lists held runs, oldest first. */
-export async function running(backend: Required<Backend>, limit = DEFAULT_LIMIT): Promise<CallbackRunning[]> {
-  checkNumbers({ limit }, MAX_LIMIT);
+export async function running(backend: Required<Backend>, limit = 100): Promise<CallbackRunning[]> {
+  checkNumbers({ limit }, 10_000);
   const runs = (await backend.heldRuns(limit)).map(({ id, owner, leaseUntil }) => {
-    const { namespace, id: occurrenceId } = splitClaimId(id.slice("run:".length));
+    const { namespace, id: occurrenceId } = splitClaimId(claimIdOf(id));
     return { occurrenceId, namespace, lease: leaseOf(owner, leaseUntil) };
   });
-  return runs.sort((a, b) => a.lease.since.getTime() - b.lease.since.getTime());
+  return runs.sort((a, b) => a.lease.since.getTime() - b.lease.since.getTime()).slice(0, limit);
 }

@@ -1,5 +1,6 @@
-import { type Backend, type Call, callFor } from "../../claims/backend.js";
+import { type Backend, type Call, runOnly } from "../../claims/backend.js";
 import { type CallbackCompletion, readClaims } from "../../claims/completion.js";
+import { runClaimCall } from "../../claims/held-claims.js";
 import { isFinished, unlessExpired } from "../../claims/record.js";
 import type { CallbackDelivery } from "../../run/delivery.js";
 import type { CallbackJob } from "../../run/job.js";
@@ -17,8 +18,8 @@ export type CallbackRunReference = CallbackDelivery | CallbackJob | CallbackComp
  */
 export function commitCall(reference: CallbackRunReference, backend: Backend): Call {
   const run = runOf(reference);
-  const claim = run?.claim ?? readClaims(reference).runClaim;
-  const call = { ...callFor("finish", "run", claim), owner: "" };
+  const claim = run ? runOnly(run.call) : runClaimCall(readClaims(reference).runClaim);
+  const call: Call = { ...claim, operation: "finish", owner: "" };
 
   const witness = witnessOf(async () => {
     const { records, now } = await backend.read([call.id]);
