@@ -49,35 +49,31 @@ export const FOREVER_MS = 1e14;
 const wholeDuration = (ms: number) => Math.min(Math.ceil(ms), FOREVER_MS);
 
 /** Describes an operation. A delivery claim is the simple case of a run claim: automatic and not strict. */
-export function callFor(operation: Operation, kind: RecordKind, claim: Claim & Partial<RunClaim>): Call {
-  return {
-    operation,
-    id: `${kind}:${claim.id}`,
-    owner: claim.owner,
-    leaseMs: wholeDuration(claim.leaseMs),
-    retainMs: wholeDuration(claim.retainMs),
-    redeliveryAttempt: claim.redeliveryAttempt ?? 0,
-    strictOnceOnly: claim.strictOnceOnly ?? false,
-    deliveryRecordId: undefined,
-  };
-}
+export const callFor = (operation: Operation, kind: RecordKind, claim: Claim & Partial<RunClaim>): Call => ({
+  operation,
+  id: `${kind}:${claim.id}`,
+  owner: claim.owner,
+  leaseMs: wholeDuration(claim.leaseMs),
+  retainMs: wholeDuration(claim.retainMs),
+  redeliveryAttempt: claim.redeliveryAttempt ?? 0,
+  strictOnceOnly: claim.strictOnceOnly ?? false,
+  deliveryRecordId: undefined,
+});
 
 /** The claim's id in a record's id. */
 export const claimIdOf = (recordId: string): string => recordId.slice(recordId.indexOf(":") + 1);
 
 /** What a pair does to its delivery's record, which is held and kept for as long as a replay is fresh. */
-export function deliveryCallOf(pair: Call, deliveryRecordId: string, operation = pair.operation): Call {
-  return {
-    operation,
-    id: deliveryRecordId,
-    owner: pair.owner,
-    leaseMs: REPLAY_WINDOW_MS,
-    retainMs: REPLAY_WINDOW_MS,
-    redeliveryAttempt: 0,
-    strictOnceOnly: false,
-    deliveryRecordId: undefined,
-  };
-}
+export const deliveryCallOf = (pair: Call, deliveryRecordId: string): Call => ({
+  operation: pair.operation,
+  id: deliveryRecordId,
+  owner: pair.owner,
+  leaseMs: REPLAY_WINDOW_MS,
+  retainMs: REPLAY_WINDOW_MS,
+  redeliveryAttempt: 0,
+  strictOnceOnly: false,
+  deliveryRecordId: undefined,
+});
 
 /** What a pair does to its run's record. */
 export const runOnly = (pair: Call): Call => ({ ...pair, deliveryRecordId: undefined });

@@ -55,30 +55,37 @@ export function applyRule(stored: ClaimRecord | undefined, call: Call, now: numb
   }
 }
 
+/** Applies a pair in the protocol's order: the delivery first, and the run only if that was not refused. */
+export function applyPair(apply: (call: Call) => Reply, pair: Call): Reply {
+  const { deliveryRecordId } = pair;
+  if (deliveryRecordId === undefined) return apply(pair);
+  const deliveryCall = deliveryCallOf(pair, deliveryRecordId);
+
+  const { answer } = apply(deliveryCall);
+  if (answer === "busy" || answer === "finished") return { answer, byDelivery: true };
+
+  const reply = apply(pair);
+  const operation = deliveryFollowUp(reply);
+  if (operation) apply({ ...deliveryCall, operation });
+  return reply;
+}
+
 /** A pair's two records. */
 export interface Pair {
   delivery: ClaimRecord | undefined;
   run: ClaimRecord | undefined;
 }
 
-/** Applies a pair in the protocol's order: the delivery first, and the run only if that was not refused. */
-export function applyPairRule(
-  stored: Pair,
-  call: Call,
-  deliveryRecordId: string,
-  now: number,
-): { reply: Reply; next: Pair } {
-  const delivery = applyRule(stored.delivery, deliveryCallOf(call, deliveryRecordId), now);
-  const { answer } = delivery.reply;
-  if (answer === "busy" || answer === "finished")
-    return { reply: { answer, byDelivery: true }, next: stored };
-
-  const run = applyRule(stored.run, call, now);
-  const followUp = deliveryFollowUp(run.reply);
-  const settled = followUp
-    ? applyRule(delivery.next, deliveryCallOf(call, deliveryRecordId, followUp), now)
-    : delivery;
-  return { reply: run.reply, next: { delivery: settled.next, run: run.next } };
+/** Applies a pair to its two records. */
+export function applyPairRule(stored: Pair, pair: Call, now: number): { reply: Reply; next: Pair } {
+  const next = { ...stored };
+  const reply = applyPair((call) => {
+    const kind = call.id === pair.id ? "run" : "delivery";
+    const ruling = applyRule(next[kind], call, now);
+    next[kind] = ruling.next;
+    return ruling.reply;
+  }, pair);
+  return { reply, next };
 }
 
 /** What becomes of a claimed delivery whose run was refused. */

@@ -51,12 +51,13 @@ function lookUpIn(headers: CallbackHeaders): (name: HeaderName) => unknown {
   const { get } = headers;
   if (typeof get === "function") return (name) => get.call(headers, name);
 
-  const values = new Map<string, unknown>();
-  for (const [spelling, value] of Object.entries(headers)) {
-    const name = spelling.toLowerCase();
-    if (value) values.set(name, values.has(name) ? [values.get(name), value] : value);
-  }
-  return (name) => values.get(name);
+  const given = headers as Record<string, unknown>;
+  const otherSpellings = Object.keys(given).filter((name) => name !== name.toLowerCase());
+  return (name) =>
+    otherSpellings.reduce(
+      (value, other) => (other.toLowerCase() === name ? [value, given[other]].filter(Boolean) : value),
+      given[name],
+    );
 }
 
 /** Step 3: checks the content type and the form of all five headers. */

@@ -34,12 +34,9 @@ export const permanentFailure = (cause?: unknown): CallbackError =>
 export const storeError = (message: string): CallbackError => new CallbackError("store_unavailable", message);
 
 /** Whether an error has one of these codes. Unlike `instanceof`, this works across ESM and CommonJS. */
-export function hasCode(error: unknown, ...codes: CallbackErrorCode[]): boolean {
-  return codes.includes(fieldOf(error, "code") as CallbackErrorCode);
-}
+export const hasCode = (error: unknown, ...codes: CallbackErrorCode[]): boolean =>
+  codes.includes(fieldOf(error, "code") as CallbackErrorCode);
 
 /** Names an error by its code or class alone, for errors whose text could quote a secret or a token. */
-export function nameOf(error: unknown): string {
-  const names = [fieldOf(fieldOf(error, "cause"), "code"), fieldOf(error, "name")];
-  return names.find((name) => typeof name === "string") ?? "Error";
-}
+export const nameOf = (error: unknown): string =>
+  [fieldOf(fieldOf(error, "cause"), "code"), fieldOf(error, "name")].find((name) => typeof name === "string") ?? "Error";

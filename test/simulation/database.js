@@ -89,7 +89,7 @@ export class Database {
 
   #applyPair(call) {
     const stored = { run: this.#get(call.id), delivery: this.#get(call.deliveryRecordId) };
-    const { reply, next } = this.#rules.applyPairRule(stored, call, call.deliveryRecordId, this.#world.now);
+    const { reply, next } = this.#rules.applyPairRule(stored, call, this.#world.now);
     this.#records.set(call.id, next.run).set(call.deliveryRecordId, next.delivery);
     return reply;
   }

@@ -1,5 +1,4 @@
 import { vi } from "vitest";
-import { applyInOrder } from "../../src/claims/in-order.js";
 import { isFinished, unlessExpired } from "../../src/claims/record.js";
 import { backendOf } from "../../src/claims/shipped.js";
 import { createInMemoryCallbackStores } from "../../src/index.js";
@@ -14,14 +13,15 @@ import { crash } from "./receiver.js";
 export function createDatabase() {
   const memory = backendOf(createInMemoryCallbackStores());
   const database = { away: false, connect };
-  const reaching = (method) => vi.fn(async (argument) => (database.away ? crash() : method(argument)));
+  const reaching = (method) =>
+    vi.fn(async (argument) => (database.away ? crash() : memory[method](argument)));
 
   function connect() {
     const backend = {
       pairs: true,
-      apply: reaching((call) => applyInOrder(memory.apply, call)),
-      read: reaching(memory.read),
-      heldRuns: reaching(memory.heldRuns),
+      apply: reaching("apply"),
+      read: reaching("read"),
+      heldRuns: reaching("heldRuns"),
     };
     /** Records a run in a transaction, and gives the function that commits it. Not calling that rolls back. */
     function finishInTransaction(run) {

@@ -1,6 +1,6 @@
-import { type Backend, type HeldRun, startsWork } from "../../claims/backend.js";
+import { type Backend, type Call, type HeldRun, type Reply, startsWork } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
-import { applyRule } from "../../claims/rules.js";
+import { applyPair, applyRule } from "../../claims/rules.js";
 import { checkFunctions, checkNumbers } from "../../support/options.js";
 import { heapLimitBytes } from "../../support/runtime.js";
 import { systemClock } from "../../support/time.js";
@@ -27,17 +27,21 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
   const deliveries = createTable(maxRecords);
   const tableOf = (id: string) => (id.startsWith("run:") ? runs : deliveries);
 
+  function applyOne(call: Call, now: number): Reply {
+    const table = tableOf(call.id);
+    const stored = table.get(call.id);
+    // Only new work can be refused room. What has finished or been handed off must be recorded.
+    if (!stored && startsWork(call)) table.makeRoom(now);
+    const { reply, next } = applyRule(stored, call, now);
+    if (next !== stored) table.set(call, next);
+    return reply;
+  }
+
   return {
-    pairs: false,
-    apply(call) {
+    pairs: true,
+    apply(pair) {
       const now = clock();
-      const table = tableOf(call.id);
-      const stored = table.get(call.id);
-      // Only new work can be refused room. What has finished or been handed off must be recorded.
-      if (!stored && startsWork(call)) table.makeRoom(now);
-      const { reply, next } = applyRule(stored, call, now);
-      if (next !== stored) table.set(call, next);
-      return reply;
+      return applyPair((call) => applyOne(call, now), pair);
     },
     read: (ids) => ({ now: clock(), records: ids.map((id) => tableOf(id).get(id)) }),
     heldRuns: () =>

@@ -45,7 +45,7 @@ function decide(call: Call, rows: Rows): Decision {
     return { reply, changes: change(id, run, next) };
   }
   const delivery = rows.byId.get(deliveryRecordId);
-  const { reply, next } = applyPairRule({ delivery, run }, call, deliveryRecordId, rows.now);
+  const { reply, next } = applyPairRule({ delivery, run }, call, rows.now);
   return {
     reply,
     changes: [...change(id, run, next.run), ...change(deliveryRecordId, delivery, next.delivery)],

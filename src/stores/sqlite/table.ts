@@ -42,7 +42,7 @@ export function tableOn(connection: Connection, statements: SqliteStatements): T
       return reply;
     }
     const delivery = read(deliveryRecordId).record;
-    const { reply, next } = applyPairRule({ delivery, run: record }, call, deliveryRecordId, now);
+    const { reply, next } = applyPairRule({ delivery, run: record }, call, now);
     if (next.delivery !== delivery) write(deliveryRecordId, next.delivery);
     if (next.run !== record) write(id, next.run);
     return reply;

@@ -126,7 +126,7 @@ function applyToModel(records, call, now) {
     return reply;
   }
   const stored = { run: records.get(call.id), delivery: records.get(call.deliveryRecordId) };
-  const { reply, next } = applyPairRule(stored, call, call.deliveryRecordId, now);
+  const { reply, next } = applyPairRule(stored, call, now);
   records.set(call.id, next.run).set(call.deliveryRecordId, next.delivery);
   return reply;
 }
