@@ -67,10 +67,11 @@ export function parseHeaders(headers: CallbackHeaders | undefined): Checked<Pars
 
   /** A header's text. Copies that agree count as one; those that differ fit no form. */
   function read(name: HeaderName, form: Pick<RegExp, "test">): string {
-    let text = `${header(name) ?? ""}`.trim();
-    if (text.includes(",")) text = text.replace(REPEATED, "$1");
-    if (!form.test(text)) malformed ??= name;
-    return text;
+    const given = `${header(name) ?? ""}`;
+    if (form.test(given)) return given;
+    const tidied = given.trim().replace(REPEATED, "$1");
+    if (!form.test(tidied)) malformed ??= name;
+    return tidied;
   }
 
   read("content-type", JSON_TYPE);

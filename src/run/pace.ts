@@ -6,9 +6,9 @@ let turnSpentAt: number | undefined;
 
 /** Gives the next turn of the event loop to wait for, if work has been starting for too long in this one. */
 export function waitIfTurnIsSpent(): Promise<void> | undefined {
-  const immediate = realImmediate();
-  if (!immediate) return undefined;
   if (turnSpentAt === undefined) {
+    const immediate = realImmediate();
+    if (!immediate) return undefined;
     turnSpentAt = performance.now() + TURN_BUDGET_MS;
     immediate(() => {
       turnSpentAt = undefined;
