@@ -2,7 +2,7 @@
 // `claim` is the call that takes them: the run's, the delivery's, or both as a pair.
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
 import { storeError } from "../support/errors.js";
-import { type WaitOptions, waitUpTo } from "../support/time.js";
+import { BACKGROUND, type WaitOptions, waitUpTo } from "../support/time.js";
 import { type Call, callFor, type Reply, runOnly } from "./backend.js";
 import { MAX_RETRYING } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
@@ -32,7 +32,7 @@ export async function takeClaims(access: StoreAccess, claim: Call): Promise<Repl
   if (unrecorded.retrying >= MAX_RETRYING) throw storeError("Too many finishes are waiting to be recorded.");
 
   // Waited for only briefly, or the 503 of a stalled store would take two timeouts.
-  const undo = () => waitUpTo(access.timeoutMs / 50, sendRelease(access, claim));
+  const undo = () => waitUpTo(access.storeTimeoutMs / 50, sendRelease(access, claim));
   const leaseEndsAt = performance.now() + claim.leaseMs;
   try {
     const reply = await send(access, claim);
@@ -51,7 +51,7 @@ export async function takeClaims(access: StoreAccess, claim: Call): Promise<Repl
 
 /** Claims the run again after its lease has ended, and gives whether it was free. Rejects if the store fails. */
 export async function retakeRun(access: StoreAccess, claim: Call): Promise<boolean> {
-  const { answer } = await send(access, runOnly(claim), { background: true });
+  const { answer } = await send(access, runOnly(claim), BACKGROUND);
   return answer === "claimed";
 }
 

@@ -1,14 +1,11 @@
 import { CallbackError } from "../support/errors.js";
 import { emit } from "../support/events.js";
-import { startTimer, type Timer, withTimeout } from "../support/time.js";
+import { BACKGROUND, startTimer, type Timer, withTimeout } from "../support/time.js";
 import type { Call } from "./backend.js";
 import { renewRun, retakeRun } from "./held-claims.js";
 import { LONGEST_RENEWAL_PAUSE_MS, STUCK_AFTER_MS } from "./limits.js";
 import { emitFault, type StoreAccess } from "./store-access.js";
 import { forgetLease } from "./unrecorded.js";
-
-/** A lease is held until it is lost or times out. Both of those abort its signal, and are final. */
-type LeaseState = "held" | "lease_lost" | "run_timed_out";
 
 /**
  * Why the lease is being renewed: for work, until a queue worker takes over, or until the finish is recorded.
@@ -35,34 +32,33 @@ export interface Lease {
   stop(): void;
 }
 
-const BACKGROUND = { background: true };
-
 /**
  * Starts renewing the lease of a claim that was sent at `claimedAt`. Every time here is on `performance.now()`,
  * and counts from when a call was sent, so the lease never ends earlier in the store than it does here.
  */
 export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, maxRunMs: number): Lease {
   const { leaseMs } = claim;
-  const controller = new AbortController();
-  let state: LeaseState = "held";
+  /** Unset while it is held. Else it is lost or has timed out: both abort its signal, and are final. */
+  let endedBy: CallbackError | undefined;
+  /** Made when the work takes its signal. */
+  let controller: AbortController | undefined;
   let purpose: Purpose = "work";
   let endsAt = claimedAt + leaseMs;
   let timesOutAt = claimedAt + maxRunMs;
   let stuckAt = claim.strictOnceOnly ? claimedAt + STUCK_AFTER_MS : Infinity;
-  let takenSignal: AbortSignal | undefined;
   let failures = 0;
   let timer: Timer | undefined;
 
   const hasRunOut = () => performance.now() >= endsAt;
   const isForWork = () => purpose === "work" || purpose === "handOff";
-  const isHeldForWork = () => state === "held" && isForWork();
+  const isHeldForWork = () => !endedBy && isForWork();
   const isMissed = () => (purpose === "work" || purpose === "record") && hasRunOut();
 
-  function end(code: Exclude<LeaseState, "held">, message: string): void {
+  function end(code: "lease_lost" | "run_timed_out", message: string): void {
     if (!isHeldForWork()) return;
-    state = code;
-    emit(access.events, { code, message });
-    controller.abort(new CallbackError(code, message));
+    endedBy = new CallbackError(code, message);
+    emit(access, { code, message });
+    controller?.abort(endedBy);
   }
 
   const lose = () => end("lease_lost", "The lease was lost. The work may run again.");
@@ -88,7 +84,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     if (now >= stuckAt) {
       stuckAt = Infinity;
       const message = "A strict run is over 15 minutes, and keeps its lease. Check for a hang.";
-      emit(access.events, { code: "run_stuck", message });
+      emit(access, { code: "run_stuck", message });
     }
     // Set first, so that a renewal that stalls does not hold up the next.
     tickAt(now + leaseMs / 3);
@@ -132,16 +128,17 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
 
   return {
     takeSignal() {
-      takenSignal = controller.signal;
-      return takenSignal;
+      controller ??= new AbortController();
+      if (endedBy) controller.abort(endedBy);
+      return controller.signal;
     },
     renewIfDownTo: (share) =>
       isHeldForWork() && endsAt - performance.now() <= share * leaseMs ? renew() : undefined,
     async cover(work) {
       // Without its lease, the work could repeat what another worker is doing.
-      if (state !== "held") throw controller.signal.reason;
+      if (endedBy) throw endedBy;
       await work();
-      takenSignal?.throwIfAborted();
+      if (endedBy && controller) throw endedBy;
     },
     defer(deadline, isHandOff) {
       timesOutAt = Math.max(timesOutAt, deadline);
@@ -152,7 +149,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
       purpose = "record";
       timesOutAt = Infinity;
       stuckAt = Infinity;
-      if (state === "run_timed_out") tickAt(0);
+      if (endedBy?.code === "run_timed_out") tickAt(0);
     },
     stop,
   };

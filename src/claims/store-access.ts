@@ -1,4 +1,4 @@
-import { type Events, emit } from "../support/events.js";
+import { type Events, emit, type OnEvent } from "../support/events.js";
 import { checkStore } from "../support/options.js";
 import { ignore, type MaybePromise, timedOut, type WaitOptions, withTimeout } from "../support/time.js";
 import { type Backend, type Call, type Operation, type Reply, startsWork } from "./backend.js";
@@ -19,62 +19,59 @@ export function checkStores(stores: CallbackStores | undefined, prefix = ""): as
 /** Takes work that goes on after the answer, so that `drain()` and the host's `waitUntil` cover it. */
 export type InBackground = (work: Promise<void>) => void;
 
-/** The stores as one request or job uses them. */
-export interface StoreAccess {
-  backend: Pick<Backend, "apply"> & Partial<Backend>;
-  /** A new owner, for its claims. */
-  owner: string;
+/** The stores as one request or job uses them, with its events. */
+export interface StoreAccess extends Events {
+  stores: SomeStores;
+  /** Set if the stores are as one of our factories made them. */
+  backend: Backend | undefined;
   unrecorded: Unrecorded;
   /** The time limit of each call. */
-  timeoutMs: number;
-  events: Events;
+  storeTimeoutMs: number;
   inBackground: InBackground;
 }
 
 /** Starts one request's or job's use of the stores. */
-export function accessTo(
+export const accessTo = (
   stores: SomeStores,
-  events: Events,
-  timeoutMs = STORE_TIMEOUT_MS,
+  onEvent?: OnEvent,
+  storeTimeoutMs = STORE_TIMEOUT_MS,
   inBackground: InBackground = ignore,
-): StoreAccess {
-  const shipped = backendOf(stores);
-  return {
-    backend: shipped ?? { apply: (call) => applyThroughStores(stores, call) },
-    // A user's own store gets a plain UUID, which may be its column's type.
-    owner: shipped ? describedOwner() : crypto.randomUUID(),
-    unrecorded: unrecordedFor(stores.occurrences ?? stores.replay),
-    timeoutMs,
-    events,
-    inBackground,
-  };
-}
+): StoreAccess => ({
+  onEvent,
+  known: {},
+  secrets: [],
+  stores,
+  backend: backendOf(stores),
+  unrecorded: unrecordedFor(stores.occurrences ?? stores.replay),
+  storeTimeoutMs,
+  inBackground,
+});
+
+/** An owner for a new claim. A user's own store gets a plain UUID, which may be its column's type. */
+export const newOwner = ({ backend }: StoreAccess): string =>
+  backend ? describedOwner() : crypto.randomUUID();
 
 /** Tells the user of a failed call that does not decide the answer. */
-export function emitFault(
-  { events }: StoreAccess,
-  operation: Exclude<Operation, "claim">,
-  error: unknown,
-): void {
-  emit(events, { code: `${operation}_failed`, message: `The store failed to ${operation} a claim.`, error });
+export function emitFault(access: StoreAccess, operation: Exclude<Operation, "claim">, error: unknown): void {
+  emit(access, { code: `${operation}_failed`, message: `The store failed to ${operation} a claim.`, error });
 }
 
 /** Applies a call in time, or fails. A pair is one round trip where the backend allows, and else two in order. */
 export function send(access: StoreAccess, call: Call, options?: WaitOptions): MaybePromise<Reply> {
-  const { backend, timeoutMs } = access;
+  const { stores, backend, storeTimeoutMs } = access;
+  const apply = (whole: Call) => (backend ? backend.apply(whole) : applyThroughStores(stores, whole));
 
   function sendWhole(whole: Call): MaybePromise<Reply> {
-    const reply = backend.apply(whole);
-    if (!startsWork(whole) || options?.background) return withTimeout(timeoutMs, reply, options);
-    // A claim that has timed out may still land, and would then keep its retry out for a whole lease.
-    const release = () => backend.apply({ ...whole, operation: "release" });
-    function onTimeout(): Error {
-      Promise.resolve(reply).then(release, release).catch(ignore);
-      return timedOut(timeoutMs);
-    }
-    return withTimeout(timeoutMs, reply, { onTimeout });
+    const reply = apply(whole);
+    return withTimeout(storeTimeoutMs, reply, options, () => {
+      // A claim that has timed out may still land, and would then keep its retry out for a whole lease.
+      const release = () => apply({ ...whole, operation: "release" });
+      if (startsWork(whole) && !options?.background)
+        Promise.resolve(reply).then(release, release).catch(ignore);
+      return timedOut(storeTimeoutMs);
+    });
   }
 
-  if (backend.pairs) return sendWhole(call);
+  if (backend?.pairs) return sendWhole(call);
   return applyInOrder(sendWhole, call, (operation, error) => emitFault(access, operation, error));
 }

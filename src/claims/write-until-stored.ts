@@ -1,4 +1,4 @@
-import { sleep, withTimeout } from "../support/time.js";
+import { BACKGROUND, sleep, withTimeout } from "../support/time.js";
 import type { Call } from "./backend.js";
 import { FIRST_WRITE_PAUSE_MS, HOLD_ANSWER_MS, LONGEST_WRITE_PAUSE_MS } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
@@ -6,9 +6,9 @@ import { emitFault, type StoreAccess, send } from "./store-access.js";
 async function retryForEver(access: StoreAccess, call: Call): Promise<void> {
   access.unrecorded.retrying++;
   for (let pauseMs = FIRST_WRITE_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_WRITE_PAUSE_MS)) {
-    await sleep(pauseMs, { background: true });
+    await sleep(pauseMs, BACKGROUND);
     try {
-      await send(access, call, { background: true });
+      await send(access, call, BACKGROUND);
       break;
     } catch {
       // The first failure has an event. One for each try would flood the log.

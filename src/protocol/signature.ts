@@ -8,7 +8,6 @@ export const toHex = (digest: ArrayBuffer): string =>
 export type Hmac = (secret: string, prefix: string, body: Uint8Array) => string | Promise<string>;
 
 function webHmac(): Hmac {
-  const encoder = new TextEncoder();
   // The key is kept, not its promise: Workers forbid sharing a promise between requests.
   let last: { secret: string; key: CryptoKey } | undefined;
   return async (secret, prefix, body) => {
@@ -16,13 +15,14 @@ function webHmac(): Hmac {
       const algorithm = { name: "HMAC", hash: "SHA-256" };
       last = {
         secret,
-        key: await crypto.subtle.importKey("raw", encoder.encode(secret), algorithm, false, ["sign"]),
+        key: await crypto.subtle.importKey("raw", new TextEncoder().encode(secret), algorithm, false, [
+          "sign",
+        ]),
       };
     }
-    const message = new Uint8Array(prefix.length + body.length);
-    message.set(encoder.encode(prefix));
-    message.set(body, prefix.length);
-    return toHex(await crypto.subtle.sign("HMAC", last.key, message));
+    const { key } = last;
+    const message = await new Blob([prefix, body as Uint8Array<ArrayBuffer>]).arrayBuffer();
+    return toHex(await crypto.subtle.sign("HMAC", key, message));
   };
 }
 

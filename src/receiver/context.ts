@@ -1,29 +1,24 @@
+import { accessTo } from "../claims/store-access.js";
 import type { CallbackRequest } from "../protocol/request.js";
 import type { RunContext } from "../run/run-delivery.js";
-import type { Events } from "../support/events.js";
 import { ignore } from "../support/time.js";
 import type { InFlight } from "./in-flight.js";
+import type { ReceiverSettings } from "./settings.js";
 
-/** What travels the pipeline with one request. */
-export interface RequestContext extends RunContext {
-  request: CallbackRequest;
-}
-
-/** Starts a request's context, and asks the host to stay alive until all of its work has ended. */
-export function createContext(request: CallbackRequest, events: Events, inFlight: InFlight): RequestContext {
-  let awaitDeferred = Boolean(request.awaitDeferred);
-  try {
-    // Asked for first, so that the result is recorded even if the caller hangs up mid-handler.
-    if (request.waitUntil)
-      Promise.resolve(request.waitUntil(inFlight.ended() as Promise<void>)).catch(ignore);
-  } catch {
-    // Nothing will keep deferred work alive after the answer.
-    awaitDeferred = true;
-  }
-
-  function inBackground(work: Promise<void>): void {
+/** Starts the one context that travels the pipeline with a request. Work that outlasts the answer counts in `inFlight`. */
+export function createContext(settings: ReceiverSettings, inFlight: InFlight): RunContext {
+  return accessTo(settings, settings.onEvent, settings.storeTimeoutMs, (work) => {
     inFlight.add(1);
     work.catch(ignore).then(() => inFlight.add(-1));
+  });
+}
+
+/** Asks the host to stay alive until all of a request's work has ended, and gives whether it may freeze instead. */
+export function askHostToWait(request: CallbackRequest, inFlight: InFlight): boolean | undefined {
+  try {
+    Promise.resolve(request.waitUntil?.(inFlight.ended() as Promise<void>)).catch(ignore);
+    return request.awaitDeferred;
+  } catch {
+    return true;
   }
-  return { request, events, awaitDeferred, inBackground, releaseSlot: ignore };
 }

@@ -10,15 +10,15 @@
 //   11     the work, and settling both claims      run/run-delivery.ts, through the states in run/run.ts
 import { runClaimCall } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
-import { accessTo } from "../claims/store-access.js";
+import { newOwner } from "../claims/store-access.js";
 import type { RunClaim } from "../claims/stores.js";
 import { type Authentic, type CallbackEnvelope, isRedelivery, parseEnvelope } from "../protocol/envelope.js";
 import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
+import type { CallbackRequest } from "../protocol/request.js";
 import { startRun } from "../run/run.js";
-import { runDelivery } from "../run/run-delivery.js";
+import { type RunContext, runDelivery } from "../run/run-delivery.js";
 import { ignore, isPromise } from "../support/time.js";
 import { authenticate } from "./authenticate.js";
-import type { RequestContext } from "./context.js";
 import { claimOrRefuse, refuseIfInDoubt } from "./refusals.js";
 import type { ReceiverSettings } from "./settings.js";
 import type { TakeSlot } from "./slots.js";
@@ -27,21 +27,21 @@ type Waiting = Omit<Authentic, "envelope"> & { envelope: CallbackEnvelope | unde
 
 /** Takes a request through the protocol. */
 export async function handleRequest(
-  context: RequestContext,
+  request: CallbackRequest,
+  context: RunContext,
   settings: ReceiverSettings,
   takeSlot: TakeSlot,
 ): Promise<Outcome> {
   // 1 to 7. Prove that the delivery is genuine.
-  const authentic: Checked<Waiting> = await authenticate(context.request, settings, context.events);
+  const authentic: Checked<Waiting> = await authenticate(request, settings, context);
   if (!authentic.ok) return authentic;
 
   // Wait for a slot, holding no claim.
   const slot = takeSlot();
   // Only the bytes are kept for the wait, as parsed JSON can take many times their space.
   if (isPromise(slot)) authentic.envelope = undefined;
-  const releaseSlot = await slot;
-  if (!releaseSlot) return refuse("overloaded", "The wait is over maxWaitMs.");
-  context.releaseSlot = releaseSlot;
+  context.releaseSlot = await slot;
+  if (!context.releaseSlot) return refuse("overloaded", "The wait is over maxWaitMs.");
   const { rawBody, deliveryId, envelope = parseEnvelope(rawBody) as CallbackEnvelope } = authentic;
 
   // 9. Read the trigger. It comes before 8 here only so that both claims can share a round trip.
@@ -51,10 +51,9 @@ export async function handleRequest(
   const { maxRunMs, retainMs } = strictOnceOnly ? settings.strict : settings;
 
   // 8, 10. Claim the delivery id and then, unless that is refused, the run.
-  const access = accessTo(settings, context.events, settings.storeTimeoutMs, context.inBackground);
   const claim: RunClaim = {
     id: claimId(settings.namespace, envelope.occurrenceId),
-    owner: access.owner,
+    owner: newOwner(context),
     leaseMs: settings.leaseMs,
     retainMs,
     redeliveryAttempt,
@@ -62,13 +61,13 @@ export async function handleRequest(
   };
   const call = runClaimCall(claim, claimId(settings.namespace, deliveryId));
   const claimedAt = performance.now();
-  let refusal = await claimOrRefuse(access, call);
+  let refusal = await claimOrRefuse(context, call);
   // Only redeliveries are checked: an automatic retry means that Greatwait saw no success.
-  if (!refusal && strictOnceOnly && redeliveryAttempt) refusal = await refuseIfInDoubt(access, call);
+  if (!refusal && strictOnceOnly && redeliveryAttempt) refusal = await refuseIfInDoubt(context, call);
   if (refusal) return refusal;
 
   // 11. Do the work, then finish or release both claims.
-  const run = startRun(access, call, claimedAt, maxRunMs);
+  const run = startRun(context, call, claimedAt, maxRunMs);
   return await runDelivery(run, { rawBody, envelope, deliveryId }, settings, context);
 }
 

@@ -1,8 +1,8 @@
 import { type CallbackResponse, type Outcome, refuse, responseFor } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
-import { emit, eventsFor } from "../support/events.js";
+import { emit } from "../support/events.js";
 import { ignore, unlessAborted } from "../support/time.js";
-import { createContext, type RequestContext } from "./context.js";
+import { askHostToWait, createContext } from "./context.js";
 import { countInFlight } from "./in-flight.js";
 import { handleRequest } from "./pipeline.js";
 import { type CallbackReceiverOptions, receiverSettings } from "./settings.js";
@@ -35,24 +35,24 @@ export function createCallbackReceiver<Data = unknown>(
   const allWork = countInFlight();
 
   async function receive(request: CallbackRequest): Promise<CallbackResponse> {
-    const events = eventsFor(settings.onEvent);
     const startedAt = performance.now();
     const requestWork = countInFlight(allWork);
+    const context = createContext(settings, requestWork);
     requestWork.add(1);
+    // Asked for first, so that the result is recorded even if the caller hangs up mid-handler.
+    context.awaitDeferred = askHostToWait(request, requestWork);
 
-    let context: RequestContext | undefined;
     let outcome: Outcome;
     try {
-      context = createContext(request, events, requestWork);
-      outcome = await handleRequest(context, settings, takeSlot);
+      outcome = await handleRequest(request, context, settings, takeSlot);
     } catch (error) {
       outcome = refuse("handler_failed", "The receiver failed.", error);
     }
     // Deferred work keeps its slot until it ends.
-    if (outcome.code !== "deferred") context?.releaseSlot();
+    if (outcome.code !== "deferred") context.releaseSlot?.();
 
     const response = responseFor(outcome.code);
-    emit(events, outcome, { status: response.status, durationMs: performance.now() - startedAt });
+    emit(context, outcome, { status: response.status, durationMs: performance.now() - startedAt });
     requestWork.add(-1);
     return response;
   }

@@ -8,14 +8,14 @@ import { type Refusal, refuse } from "../protocol/outcomes.js";
 const storeFailed = (error: unknown) =>
   refuse("store_unavailable", "The store failed to take a claim.", error);
 
-function refusalOf({ events }: StoreAccess, call: Call, reply: Reply): Refusal | undefined {
+function refusalOf({ known }: StoreAccess, call: Call, reply: Reply): Refusal | undefined {
   if (reply.answer === "claimed") return undefined;
   const subject = !reply.byDelivery && call.id.startsWith("run:") ? "run" : "delivery";
   if (reply.answer === "finished") return refuse(`duplicate_${subject}`, `The ${subject} already finished.`);
 
   const held = holderOf(reply.heldBy ?? "");
   const isKnown = held.since.getTime() > 0;
-  if (isKnown) Object.assign(events.known, held);
+  if (isKnown) Object.assign(known, held);
   const where = isKnown ? ` on ${held.holder} since ${held.since.toJSON()}` : "";
   return refuse("in_progress", `The ${subject} is in progress${where}.`);
 }

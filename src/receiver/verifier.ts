@@ -1,11 +1,10 @@
 import { deliveryClaimCall, finishClaims, releaseClaims } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
-import { accessTo } from "../claims/store-access.js";
+import { accessTo, newOwner } from "../claims/store-access.js";
 import type { CallbackEnvelope } from "../protocol/envelope.js";
 import type { Outcome } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
 import { type CallbackOutcomeCode, STATUS } from "../support/codes.js";
-import { eventsFor } from "../support/events.js";
 import { authenticate } from "./authenticate.js";
 import { claimOrRefuse } from "./refusals.js";
 import { type CallbackVerifierOptions, verifierSettings } from "./settings.js";
@@ -52,14 +51,13 @@ export function createCallbackVerifier(
   const settings = verifierSettings(options ?? {});
   return async (request) => {
     // 1 to 7. Prove that the delivery is genuine.
-    const events = eventsFor(settings.onEvent);
-    const authentic = await authenticate(request, settings, events);
+    const access = accessTo(settings, settings.onEvent, settings.storeTimeoutMs);
+    const authentic = await authenticate(request, settings, access);
     if (!authentic.ok) return refused(authentic);
 
     // 8. Claim the delivery id.
     const { envelope, deliveryId } = authentic;
-    const access = accessTo(settings, events, settings.storeTimeoutMs);
-    const call = deliveryClaimCall(claimId(settings.namespace, deliveryId), access.owner);
+    const call = deliveryClaimCall(claimId(settings.namespace, deliveryId), newOwner(access));
     const refusal = await claimOrRefuse(access, call);
     if (refusal) return refused(refusal);
     return {

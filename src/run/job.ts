@@ -4,7 +4,7 @@ import { clearDoubt } from "../claims/doubt.js";
 import { runClaimCall, takeClaims } from "../claims/held-claims.js";
 import { splitClaimId } from "../claims/ids.js";
 import { LEASE_MS } from "../claims/limits.js";
-import { accessTo, checkStores, type StoreAccess, send } from "../claims/store-access.js";
+import { accessTo, checkStores, newOwner, type StoreAccess, send } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { forgetLease } from "../claims/unrecorded.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
@@ -115,8 +115,8 @@ export async function runCallbackJob(
   signal?.throwIfAborted();
 
   // An owner of the job's own, so that two copies of one job keep each other out.
-  const access = accessTo(stores, events);
-  const claim = { ...handOff, owner: access.owner, leaseMs };
+  const access = { ...accessTo(stores), ...events };
+  const claim = { ...handOff, owner: newOwner(access), leaseMs };
   const call = runClaimCall(claim);
   const claimedAt = performance.now();
   const { answer } = await takeOver(access, runClaimCall(handOff, deliveryClaimId), call);

@@ -56,7 +56,7 @@ async function recordCopy(
   if (!stores) return;
   checkStores(stores, "stores.");
   const { runClaim, deliveryClaimId } = readClaims(completion);
-  const held = { access: accessTo(stores, events), call: runClaimCall(runClaim, deliveryClaimId) };
+  const held = { access: { ...accessTo(stores), ...events }, call: runClaimCall(runClaim, deliveryClaimId) };
   await settleClaims(held, result, runClaim.strictOnceOnly ? Promise.resolve(true) : undefined);
 }
 

@@ -1,11 +1,10 @@
 import { doubtMarkOf } from "../claims/doubt.js";
 import { runClaimCall } from "../claims/held-claims.js";
 import { checkNamespace, claimId } from "../claims/ids.js";
-import { accessTo, checkStores, send } from "../claims/store-access.js";
+import { accessTo, checkStores, newOwner, send } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
 import { readOccurrenceId } from "../protocol/headers.js";
 import type { CallbackCompletionStatus } from "../protocol/report.js";
-import { eventsFor } from "../support/events.js";
 import { checkStatus } from "./report-completion.js";
 
 /**
@@ -24,10 +23,10 @@ export async function settleCallbackRun(
   checkStores(stores, "stores.");
   checkStatus(status);
   checkNamespace(namespace);
-  const access = accessTo(stores, eventsFor());
+  const access = accessTo(stores);
   const call = runClaimCall({
     id: claimId(namespace, readOccurrenceId(occurrenceId)),
-    owner: access.owner,
+    owner: newOwner(access),
     leaseMs: 1,
     retainMs: Infinity,
     redeliveryAttempt: 0,

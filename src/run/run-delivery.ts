@@ -1,7 +1,7 @@
-import type { InBackground } from "../claims/store-access.js";
+import type { StoreAccess } from "../claims/store-access.js";
 import type { Authentic, CallbackCompletionTarget } from "../protocol/envelope.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
-import { callHook, type Events, emit } from "../support/events.js";
+import { callHook, emit } from "../support/events.js";
 import { nextTurn } from "../support/turn.js";
 import { type CallbackDelivery, Delivery } from "./delivery.js";
 import { enter, handOff, isSettled, perform, type Run, settle } from "./run.js";
@@ -17,13 +17,11 @@ export interface Handling {
 }
 
 /** The request's side of step 11. */
-export interface RunContext {
-  events: Events;
+export interface RunContext extends StoreAccess {
   /** Whether the host stops running code once it has answered. */
-  awaitDeferred: boolean;
-  inBackground: InBackground;
-  /** Called when the user's code has ended for good, so that the next run can start. */
-  releaseSlot(): void;
+  awaitDeferred?: boolean | undefined;
+  /** Set once it has a slot. Called when the user's code has ended for good, so that the next run can start. */
+  releaseSlot?: (() => void) | undefined;
 }
 
 const DEFERRED: Outcome = { code: "deferred", message: "The work is deferred." };
@@ -51,7 +49,7 @@ export async function runDelivery(
 
   const { work } = deferral;
   if (!work) {
-    context.releaseSlot();
+    context.releaseSlot?.();
     await handOff(run, deferral);
     return DEFERRED;
   }
@@ -68,7 +66,7 @@ export async function runDelivery(
 
 /** Settles a run whose request is still open. */
 async function answerWith(run: Run, ended: Outcome, context: RunContext): Promise<Outcome> {
-  context.releaseSlot();
+  context.releaseSlot?.();
   const { result, recorded } = await settle(run, ended);
   await recorded;
   return result;
@@ -81,10 +79,10 @@ async function reportWith(
   target: CallbackCompletionTarget,
   context: RunContext,
 ): Promise<void> {
-  context.releaseSlot();
+  context.releaseSlot?.();
   const reportedByHand = isSettled(run);
   const settlement = await settle(run, ended);
-  if (!isSuccess(settlement.result)) emit(context.events, { ...settlement.result, code: "deferred_failed" });
+  if (!isSuccess(settlement.result)) emit(context, { ...settlement.result, code: "deferred_failed" });
   if (reportedByHand) await settlement.recorded;
-  else await reportSettlement(target, settlement, context.events);
+  else await reportSettlement(target, settlement, context);
 }

@@ -151,7 +151,7 @@ async function decide(run: Run, ended: Outcome, byHand: boolean): Promise<Settle
   const mayHaveFinishedSince = witness || (byHand && isSuccess(ended));
   if (earlier && (isSuccess(earlier.result) || !mayHaveFinishedSince)) return earlier;
 
-  const result = witness ? await witness(ended, access.timeoutMs) : ended;
+  const result = witness ? await witness(ended, access.storeTimeoutMs) : ended;
   // A handler that throws after defer() cancels its own hand-off, but says nothing of an earlier one.
   const endsDoubt = handOff?.marked?.then((isOwnMark) => isOwnMark || byHand);
   return { result, recorded: settleClaims(run, result, endsDoubt) };

@@ -39,4 +39,6 @@ export const hasCode = (error: unknown, ...codes: CallbackErrorCode[]): boolean 
 
 /** Names an error by its code or class alone, for errors whose text could quote a secret or a token. */
 export const nameOf = (error: unknown): string =>
-  [fieldOf(fieldOf(error, "cause"), "code"), fieldOf(error, "name")].find((name) => typeof name === "string") ?? "Error";
+  [fieldOf(fieldOf(error, "cause"), "code"), fieldOf(error, "name")].find(
+    (name) => typeof name === "string",
+  ) ?? "Error";

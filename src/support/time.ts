@@ -24,10 +24,13 @@ export interface WaitOptions {
   background?: boolean | undefined;
 }
 
+/** For a wait that nobody is waiting for. */
+export const BACKGROUND: WaitOptions = { background: true };
+
 /** Calls `action` after `ms`. */
-export function startTimer(action: () => void, ms: number, { background }: WaitOptions = {}): Timer {
+export function startTimer(action: () => void, ms: number, options?: WaitOptions): Timer {
   const timer = setTimeout(action, ms);
-  if (background) timer.unref?.();
+  if (options?.background) timer.unref?.();
   return timer;
 }
 
@@ -45,7 +48,8 @@ export const timedOut = (ms: number): Error => storeError(`Timed out after ${Mat
 export function withTimeout<T>(
   ms: number,
   result: MaybePromise<T>,
-  { background, onTimeout = timedOut }: WaitOptions & { onTimeout?: (ms: number) => Error } = {},
+  options?: WaitOptions,
+  onTimeout: (ms: number) => Error = timedOut,
 ): MaybePromise<T> {
   if (!isPromise(result)) return result;
   return new Promise((resolve, reject) => {
@@ -54,10 +58,10 @@ export function withTimeout<T>(
     const onDue = () => {
       const lateMs = performance.now() - dueAt;
       // Timers fire before I/O is read, so even one that is barely late may have the reply waiting behind it.
-      if (lateMs > 0) timer = startTimer(giveUp, lateMs > LATE_MS ? GRACE_MS : 0, { background });
+      if (lateMs > 0) timer = startTimer(giveUp, lateMs > LATE_MS ? GRACE_MS : 0, options);
       else giveUp();
     };
-    let timer = startTimer(onDue, ms, { background });
+    let timer = startTimer(onDue, ms, options);
     Promise.resolve(result)
       .then(resolve, reject)
       .then(() => clearTimeout(timer));
