@@ -19,9 +19,6 @@ interface WaitUntilHolder {
   waitUntil(work: Promise<unknown>): unknown;
 }
 
-/** Where Vercel and Next.js publish the context of the request being served. */
-const REQUEST_CONTEXTS = [Symbol.for("@vercel/request-context"), Symbol.for("@next/request-context")];
-
 const globals = globalThis as unknown as {
   [requestContext: symbol]: { get?(): unknown } | undefined;
   Netlify?: { context?: unknown };
@@ -48,18 +45,17 @@ function isVariableSet(variable: string): boolean {
 const hostFreezes = (): boolean =>
   isWorkers() || Boolean(globals.Netlify) || FREEZING_HOST_VARIABLES.some(isVariableSet);
 
-const holdsWaitUntil = (value: unknown): value is WaitUntilHolder => hasMethods(value, "waitUntil");
-
 /** The `waitUntil` of the request being served: from its arguments, or from where a host publishes it. */
 function findWaitUntil(hostArguments: unknown[]): CallbackRequest["waitUntil"] {
   const holder = [
     ...hostArguments,
-    ...REQUEST_CONTEXTS.map((key) => globals[key]?.get?.()),
+    globals[Symbol.for("@vercel/request-context")]?.get?.(),
+    globals[Symbol.for("@next/request-context")]?.get?.(),
     globals.Netlify?.context,
     globals.EdgeRuntime,
     isWorkers() && builtinModule("cloudflare:workers"),
-  ].find(holdsWaitUntil);
-  return holder && ((work) => holder.waitUntil(work));
+  ].find((value): value is WaitUntilHolder => hasMethods(value, "waitUntil"));
+  return holder?.waitUntil.bind(holder);
 }
 
 /**

@@ -70,7 +70,7 @@ export async function readNodeRequest(request: NodeCallbackRequest, limit: numbe
   // Before `body` is touched: on Vercel that parses JSON which is not yet verified.
   if (isReplayed(request)) {
     // The copy stays silent if something else has read it.
-    return withTimeout(FIRST_CHUNK_MS, collectEvents(request, limit), {}, bodyAlreadyRead);
+    return withTimeout(FIRST_CHUNK_MS, collectEvents(request, limit), false, bodyAlreadyRead);
   }
   if (ArrayBuffer.isView(request.body)) return keptBytes(request.body, limit);
 

@@ -68,7 +68,7 @@ export function openWebBody(request: BodyHolder): WebBody {
    */
   async function promisedChunk(): Promise<Uint8Array> {
     try {
-      const chunk = await withTimeout(FIRST_CHUNK_MS, nextChunk(), {}, bodyAlreadyRead);
+      const chunk = await withTimeout(FIRST_CHUNK_MS, nextChunk(), false, bodyAlreadyRead);
       if (chunk) return chunk;
     } catch (error) {
       if (fieldOf(error, "code") ?? fieldOf(error, "status")) throw error;

@@ -2,7 +2,7 @@
 // `claim` is the call that takes them: the run's, the delivery's, or both as a pair.
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
 import { storeError } from "../support/errors.js";
-import { BACKGROUND, type WaitOptions, waitUpTo } from "../support/time.js";
+import { BACKGROUND, waitUpTo } from "../support/time.js";
 import { type Call, callFor, type Reply, runOnly } from "./backend.js";
 import { MAX_RETRYING } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
@@ -29,7 +29,7 @@ export async function takeClaims(access: StoreAccess, claim: Call): Promise<Repl
   const { unrecorded } = access;
   let refusal = refusalFromHere(unrecorded, claim);
   if (refusal) return refusal;
-  if (unrecorded.retrying >= MAX_RETRYING) throw storeError("Too many finishes are waiting to be recorded.");
+  if (unrecorded.retrying >= MAX_RETRYING) throw storeError("Too much work is unrecorded.");
 
   // Waited for only briefly, or the 503 of a stalled store would take two timeouts.
   const undo = () => waitUpTo(access.storeTimeoutMs / 50, sendRelease(access, claim));
@@ -49,17 +49,19 @@ export async function takeClaims(access: StoreAccess, claim: Call): Promise<Repl
   }
 }
 
-/** Claims the run again after its lease has ended, and gives whether it was free. Rejects if the store fails. */
-export async function retakeRun(access: StoreAccess, claim: Call): Promise<boolean> {
-  const { answer } = await send(access, runOnly(claim), BACKGROUND);
-  return answer === "claimed";
-}
-
 /** Extends the run's lease, and gives whether it is still this owner's. Rejects if the store fails. */
-export async function renewRun(access: StoreAccess, claim: Call, options?: WaitOptions): Promise<boolean> {
-  const { answer } = await send(access, { ...runOnly(claim), operation: "renew" }, options);
+export async function renewRun(access: StoreAccess, claim: Call, background?: boolean): Promise<boolean> {
+  const { answer } = await send(access, { ...runOnly(claim), operation: "renew" }, background);
   return answer === "renewed";
 }
+
+/**
+ * Like `renewRun`, but after a refusal it claims the run again if `mayRetake` says so. A store may have swept a
+ * lease that ended, so a refusal does not show that anyone else has the run.
+ */
+export const keepRun = async (access: StoreAccess, claim: Call, mayRetake = () => true): Promise<boolean> =>
+  (await renewRun(access, claim, BACKGROUND)) ||
+  (mayRetake() && (await send(access, runOnly(claim), BACKGROUND)).answer === "claimed");
 
 /**
  * Records the finish. It never gives up and never releases, as either would invite a second run. Until

@@ -13,12 +13,11 @@ export async function applyInOrder(
 ): Promise<Reply> {
   const { deliveryRecordId } = pair;
   if (deliveryRecordId === undefined) return apply(pair);
-  const runCall = runOnly(pair);
   const deliveryCall = deliveryCallOf(pair, deliveryRecordId);
 
   if (pair.operation !== "claim") {
     // Both are sent whatever becomes of the other, and together so that they can share a round trip.
-    const sent = [runCall, deliveryCall].map(async (call) => apply(call));
+    const sent = [runOnly(pair), deliveryCall].map(async (call) => apply(call));
     await Promise.allSettled(sent);
     await Promise.all(sent);
     return { answer: "done" };
@@ -27,7 +26,7 @@ export async function applyInOrder(
   const { answer } = await apply(deliveryCall);
   if (answer !== "claimed") return { answer, byDelivery: true };
 
-  const reply = await apply(runCall);
+  const reply = await apply(runOnly(pair));
   const operation = deliveryFollowUp(reply);
   if (operation) {
     try {

@@ -2,7 +2,7 @@ import { CallbackError } from "../support/errors.js";
 import { emit } from "../support/events.js";
 import { BACKGROUND, startTimer, type Timer, withTimeout } from "../support/time.js";
 import type { Call } from "./backend.js";
-import { renewRun, retakeRun } from "./held-claims.js";
+import { keepRun } from "./held-claims.js";
 import { LONGEST_RENEWAL_PAUSE_MS, STUCK_AFTER_MS } from "./limits.js";
 import { emitFault, type StoreAccess } from "./store-access.js";
 import { forgetLease } from "./unrecorded.js";
@@ -61,7 +61,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     controller?.abort(endedBy);
   }
 
-  const lose = () => end("lease_lost", "The lease was lost. The work may run again.");
+  const lose = () => end("lease_lost", "The lease was lost.");
 
   function stop(): void {
     purpose = "none";
@@ -83,7 +83,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     }
     if (now >= stuckAt) {
       stuckAt = Infinity;
-      const message = "A strict run is over 15 minutes, and keeps its lease. Check for a hang.";
+      const message = "A strict run is over 15 minutes. Check for a hang.";
       emit(access, { code: "run_stuck", message });
     }
     // Set first, so that a renewal that stalls does not hold up the next.
@@ -91,14 +91,14 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     renew();
   }
 
-  /** A store may have swept a lease that ended, so a refusal does not show that anyone else has the run. */
-  const renewOrRetake = async () =>
-    (await renewRun(access, claim, BACKGROUND)) || (isMissed() && (await retakeRun(access, claim)));
-
   async function renew(): Promise<void> {
     const sentAt = performance.now();
     try {
-      const renewed = await withTimeout(Math.max(endsAt - sentAt, leaseMs / 3), renewOrRetake(), BACKGROUND);
+      const renewed = await withTimeout(
+        Math.max(endsAt - sentAt, leaseMs / 3),
+        keepRun(access, claim, isMissed),
+        BACKGROUND,
+      );
       failures = 0;
       if (renewed) endsAt = Math.max(endsAt, sentAt + leaseMs);
       else onRefused();
@@ -122,9 +122,11 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
   }
 
   tickAt(claimedAt + leaseMs / 3);
-  // Work that is over `maxRunMs` counts as hung, and keeps no retry out.
-  const hasLapsed = () => isMissed() && performance.now() < timesOutAt;
-  access.unrecorded.leases.set(claim.id, { owner: claim.owner, hasLapsed });
+  access.unrecorded.leases.set(claim.id, {
+    owner: claim.owner,
+    // Work that is over `maxRunMs` counts as hung, and keeps no retry out.
+    hasLapsed: () => isMissed() && performance.now() < timesOutAt,
+  });
 
   return {
     takeSignal() {
@@ -142,14 +144,14 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     },
     defer(deadline, isHandOff) {
       timesOutAt = Math.max(timesOutAt, deadline);
-      if (isHandOff && purpose === "work") purpose = "handOff";
+      if (isHandOff) purpose = "handOff";
     },
     keepForRecord() {
       if (purpose === "none") return;
       purpose = "record";
       timesOutAt = Infinity;
       stuckAt = Infinity;
-      if (endedBy?.code === "run_timed_out") tickAt(0);
+      if (endedBy) tickAt(0);
     },
     stop,
   };

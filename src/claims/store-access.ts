@@ -1,6 +1,6 @@
 import { type Events, emit, type OnEvent } from "../support/events.js";
 import { checkStore } from "../support/options.js";
-import { ignore, type MaybePromise, timedOut, type WaitOptions, withTimeout } from "../support/time.js";
+import { ignore, type MaybePromise, timedOut, withTimeout } from "../support/time.js";
 import { type Backend, type Call, type Operation, type Reply, startsWork } from "./backend.js";
 import { describedOwner } from "./ids.js";
 import { applyInOrder } from "./in-order.js";
@@ -57,17 +57,16 @@ export function emitFault(access: StoreAccess, operation: Exclude<Operation, "cl
 }
 
 /** Applies a call in time, or fails. A pair is one round trip where the backend allows, and else two in order. */
-export function send(access: StoreAccess, call: Call, options?: WaitOptions): MaybePromise<Reply> {
+export function send(access: StoreAccess, call: Call, background?: boolean): MaybePromise<Reply> {
   const { stores, backend, storeTimeoutMs } = access;
   const apply = (whole: Call) => (backend ? backend.apply(whole) : applyThroughStores(stores, whole));
 
   function sendWhole(whole: Call): MaybePromise<Reply> {
     const reply = apply(whole);
-    return withTimeout(storeTimeoutMs, reply, options, () => {
+    return withTimeout(storeTimeoutMs, reply, background, () => {
       // A claim that has timed out may still land, and would then keep its retry out for a whole lease.
       const release = () => apply({ ...whole, operation: "release" });
-      if (startsWork(whole) && !options?.background)
-        Promise.resolve(reply).then(release, release).catch(ignore);
+      if (startsWork(whole) && !background) Promise.resolve(reply).then(release, release).catch(ignore);
       return timedOut(storeTimeoutMs);
     });
   }

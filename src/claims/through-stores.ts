@@ -25,6 +25,5 @@ export async function applyThroughStores(stores: SomeStores, call: Call): Promis
   if (operation === "claim" && (result === "claimed" || result === "busy" || result === "finished")) {
     return { answer: result };
   }
-  const expected = operation === "renew" ? "a boolean" : '"claimed", "busy" or "finished"';
-  throw storeError(`The store's ${operation} gave ${typeof result}, not ${expected}.`);
+  throw storeError(`The store's ${operation} gave an unknown answer.`);
 }

@@ -19,7 +19,7 @@ export function checkSize(size: number, limit: number): void {
 export const bodyAlreadyRead = (): CallbackError =>
   new CallbackError(
     "body_already_read",
-    "The body was already read. Mount the receiver before express.json() or request.json(); rawBody must be bytes.",
+    "The body was already read. Mount the receiver before express.json() or request.json(), and pass bytes.",
   );
 
 /** A reader's failure as a `CallbackError`: whatever is not a refusal means that the body broke off. */

@@ -1,4 +1,5 @@
 import { checkOption } from "../support/options.js";
+import { hasMethods } from "../support/values.js";
 import { type Checked, refuse } from "./outcomes.js";
 import { parseInstant } from "./timestamp.js";
 
@@ -35,7 +36,7 @@ export const ID = /^[\w-]{1,200}$/;
 /** An occurrence id that a person gave, without the space that pasting leaves around it. */
 export function readOccurrenceId(given: unknown): string {
   const id = typeof given === "string" ? given.trim() : "";
-  checkOption(ID.test(id), "occurrenceId", "1 to 200 letters, digits, underscores and hyphens");
+  checkOption(ID.test(id), "occurrenceId", "a valid id, such as occ_01");
   return id;
 }
 
@@ -48,8 +49,7 @@ const REPEATED = /^([^,]+)(, ?\1)+$/;
 
 /** Makes a lookup by lower-case name. A header that is given twice gives both values. */
 function lookUpIn(headers: CallbackHeaders): (name: HeaderName) => unknown {
-  const { get } = headers;
-  if (typeof get === "function") return (name) => get.call(headers, name);
+  if (hasMethods(headers, "get")) return (name) => (headers as Headers).get(name);
 
   const given = headers as Record<string, unknown>;
   const otherSpellings = Object.keys(given).filter((name) => name !== name.toLowerCase());

@@ -37,7 +37,7 @@ export function checkedKey(key: CallbackKey | undefined, name: string): { id: st
 }
 
 // A date in ISO order or as a `Date` prints it, a time, and a zone. Without one, hosts would read it differently.
-const ZONED_TIME = /^(\d{4}-|\w{3},? ).*\d\d:\d\d[\d:.]* ?(Z|UTC|GMT|[+-]\d\d)/i;
+const ZONED_TIME = /^(\D.*)?\d{4}.*\d\d:\d\d.*(Z|UTC|GMT|[+-]\d\d)/i;
 
 function requiredTime(value: unknown, name: string): number {
   const text = keyText(value);
@@ -45,7 +45,7 @@ function requiredTime(value: unknown, name: string): number {
   const typedMs = ZONED_TIME.test(text) ? Date.parse(text.replace(/(\d)T/i, "$1 ")) : NaN;
   // Not `instanceof`: fake timers and test sandboxes replace `Date`.
   const timeMs = hasMethods(value, "getTime") ? Number(value) : typedMs;
-  checkOption(timeMs >= 0, name, "a date and time with a time zone, such as 2027-01-03T00:00:00Z");
+  checkOption(timeMs >= 0, name, "a time with a zone, such as 2027-01-03T00:00Z");
   return timeMs;
 }
 

@@ -13,7 +13,6 @@ export interface CallbackRequest {
   awaitDeferred?: boolean | undefined;
 }
 
-const METHOD = /^(POST|PUT)$/i;
-
 /** Whether Greatwait could have sent a request with this method. */
-export const isCallbackMethod = (method: string | undefined): boolean => METHOD.test(method ?? "POST");
+export const isCallbackMethod = (method: string | undefined): boolean =>
+  /^(POST|PUT)$/i.test(method ?? "POST");

@@ -7,29 +7,19 @@ export const toHex = (digest: ArrayBuffer): string =>
 /** Lower-case hex of the HMAC-SHA-256 of `prefix` then `body`. */
 export type Hmac = (secret: string, prefix: string, body: Uint8Array) => string | Promise<string>;
 
-function webHmac(): Hmac {
-  // The key is kept, not its promise: Workers forbid sharing a promise between requests.
-  let last: { secret: string; key: CryptoKey } | undefined;
-  return async (secret, prefix, body) => {
-    if (last?.secret !== secret) {
-      const algorithm = { name: "HMAC", hash: "SHA-256" };
-      last = {
-        secret,
-        key: await crypto.subtle.importKey("raw", new TextEncoder().encode(secret), algorithm, false, [
-          "sign",
-        ]),
-      };
-    }
-    const { key } = last;
-    const message = await new Blob([prefix, body as Uint8Array<ArrayBuffer>]).arrayBuffer();
-    return toHex(await crypto.subtle.sign("HMAC", key, message));
-  };
-}
+const webHmac: Hmac = async (secret, prefix, body) => {
+  const algorithm = { name: "HMAC", hash: "SHA-256" };
+  const key = await crypto.subtle.importKey("raw", new TextEncoder().encode(secret), algorithm, false, [
+    "sign",
+  ]);
+  const message = await new Blob([prefix, body as Uint8Array<ArrayBuffer>]).arrayBuffer();
+  return toHex(await crypto.subtle.sign("HMAC", key, message));
+};
 
 /** Chooses `node:crypto` where there is one, since it is several times faster, and else Web Crypto. */
 export function createHmac(): Hmac {
   const node = builtinModule("node:crypto");
-  if (!node) return webHmac();
+  if (!node) return webHmac;
   return (secret, prefix, body) =>
     node.createHmac("sha256", secret).update(prefix).update(body).digest("hex");
 }

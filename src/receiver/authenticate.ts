@@ -60,20 +60,19 @@ export async function authenticate(
 
   // 6. Compare the signature in constant time.
   if (!signatureMatches(signature, await hmac(secret, signedPrefix(timestamp, deliveryId), body))) {
-    const cure = /^["'`]/.test(secret) ? "Remove the quotes around the secret." : "Check the secret.";
-    return refuse("invalid_signature", `The signature does not match the body. ${cure}`);
+    return refuse(
+      "invalid_signature",
+      "The signature does not match the body. Check the secret, without quotes.",
+    );
   }
 
   // 7. The signed occurrence id must equal the unsigned header's.
   const envelope = parseEnvelope(body);
   if (!envelope) {
-    return refuse(
-      "malformed_envelope",
-      "The body is not a valid envelope. Is the endpoint set to bare JSON?",
-    );
+    return refuse("malformed_envelope", "The body is not a valid envelope. Is it bare JSON?");
   }
   if (envelope.occurrenceId !== occurrenceId) {
-    return refuse("occurrence_mismatch", "The header does not match the body's occurrenceId.");
+    return refuse("occurrence_mismatch", "The occurrenceId does not match the header.");
   }
 
   events.secrets.push(envelope.completion?.token);

@@ -16,7 +16,8 @@ export function createContext(settings: ReceiverSettings, inFlight: InFlight): R
 /** Asks the host to stay alive until all of a request's work has ended, and gives whether it may freeze instead. */
 export function askHostToWait(request: CallbackRequest, inFlight: InFlight): boolean | undefined {
   try {
-    Promise.resolve(request.waitUntil?.(inFlight.ended() as Promise<void>)).catch(ignore);
+    if (request.waitUntil)
+      Promise.resolve(request.waitUntil(inFlight.ended() as Promise<void>)).catch(ignore);
     return request.awaitDeferred;
   } catch {
     return true;

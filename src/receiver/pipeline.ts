@@ -11,7 +11,6 @@
 import { runClaimCall } from "../claims/held-claims.js";
 import { claimId } from "../claims/ids.js";
 import { newOwner } from "../claims/store-access.js";
-import type { RunClaim } from "../claims/stores.js";
 import { type Authentic, type CallbackEnvelope, isRedelivery, parseEnvelope } from "../protocol/envelope.js";
 import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
@@ -51,15 +50,17 @@ export async function handleRequest(
   const { maxRunMs, retainMs } = strictOnceOnly ? settings.strict : settings;
 
   // 8, 10. Claim the delivery id and then, unless that is refused, the run.
-  const claim: RunClaim = {
-    id: claimId(settings.namespace, envelope.occurrenceId),
-    owner: newOwner(context),
-    leaseMs: settings.leaseMs,
-    retainMs,
-    redeliveryAttempt,
-    strictOnceOnly,
-  };
-  const call = runClaimCall(claim, claimId(settings.namespace, deliveryId));
+  const call = runClaimCall(
+    {
+      id: claimId(settings.namespace, envelope.occurrenceId),
+      owner: newOwner(context),
+      leaseMs: settings.leaseMs,
+      retainMs,
+      redeliveryAttempt,
+      strictOnceOnly,
+    },
+    claimId(settings.namespace, deliveryId),
+  );
   const claimedAt = performance.now();
   let refusal = await claimOrRefuse(context, call);
   // Only redeliveries are checked: an automatic retry means that Greatwait saw no success.
@@ -76,15 +77,14 @@ function chooseStrictness(
   { strictOnceOnly }: ReceiverSettings,
   envelope: CallbackEnvelope,
 ): boolean | Outcome {
-  const notChosen = (error?: unknown) =>
-    refuse("handler_failed", "strictOnceOnly must return a boolean.", error);
+  let error: unknown;
   try {
     const choice: unknown = typeof strictOnceOnly === "function" ? strictOnceOnly(envelope) : strictOnceOnly;
     if (typeof choice === "boolean") return choice;
     // An async function's rejection would otherwise end the process.
     Promise.resolve(choice).catch(ignore);
-    return notChosen();
-  } catch (error) {
-    return notChosen(error);
+  } catch (thrown) {
+    error = thrown;
   }
+  return refuse("handler_failed", "strictOnceOnly must return a boolean.", error);
 }

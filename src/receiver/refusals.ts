@@ -5,8 +5,7 @@ import { holderOf } from "../claims/ids.js";
 import { type StoreAccess, send } from "../claims/store-access.js";
 import { type Refusal, refuse } from "../protocol/outcomes.js";
 
-const storeFailed = (error: unknown) =>
-  refuse("store_unavailable", "The store failed to take a claim.", error);
+const storeFailed = (error: unknown) => refuse("store_unavailable", "The store failed.", error);
 
 function refusalOf({ known }: StoreAccess, call: Call, reply: Reply): Refusal | undefined {
   if (reply.answer === "claimed") return undefined;
@@ -14,10 +13,8 @@ function refusalOf({ known }: StoreAccess, call: Call, reply: Reply): Refusal | 
   if (reply.answer === "finished") return refuse(`duplicate_${subject}`, `The ${subject} already finished.`);
 
   const held = holderOf(reply.heldBy ?? "");
-  const isKnown = held.since.getTime() > 0;
-  if (isKnown) Object.assign(known, held);
-  const where = isKnown ? ` on ${held.holder} since ${held.since.toJSON()}` : "";
-  return refuse("in_progress", `The ${subject} is in progress${where}.`);
+  if (held.since.getTime() > 0) Object.assign(known, held);
+  return refuse("in_progress", `The ${subject} is in progress.`);
 }
 
 /** Asks for the claims. Gives how the request ends, or nothing if they are now held. */
@@ -26,10 +23,7 @@ export const claimOrRefuse = (access: StoreAccess, call: Call): Promise<Refusal 
 
 async function doubtRefusal(access: StoreAccess, call: Call): Promise<Refusal | undefined> {
   if (await isInDoubt(access, call)) {
-    return refuse(
-      "run_in_doubt",
-      "The result of the hand-off is unknown. Check it, then call settleCallbackRun.",
-    );
+    return refuse("run_in_doubt", "The result is unknown. Check it, then call settleCallbackRun.");
   }
   // The mark may be gone because the run was settled as finished after our claim, so ask again.
   const reply = await send(access, runOnly(call));

@@ -70,12 +70,13 @@ export function verifierSettings({
   storeTimeoutMs = STORE_TIMEOUT_MS,
   now = systemClock,
 }: CallbackVerifierOptions) {
-  const functions = checkFunctions({ resolveKey, now });
+  checkFunctions({ resolveKey, now });
   if (onEvent !== undefined) checkFunctions({ onEvent });
   checkStore(replay, "replay");
   checkNamespace(namespace);
   return {
-    ...functions,
+    resolveKey,
+    now,
     ...checkNumbers({ maxBodyBytes, storeTimeoutMs }),
     replay,
     namespace,
@@ -87,9 +88,18 @@ export function verifierSettings({
 /** Checks a receiver's options. Throws `invalid_option`. */
 export function receiverSettings(options: CallbackReceiverOptions) {
   const shared = verifierSettings(options);
-  const { occurrences, handler, schema, onHandlerError = ignore, strictOnceOnly = false } = options;
-  const { leaseMs = LEASE_MS, concurrency = Infinity, maxWaitMs = 10_000 } = options;
-  const { maxRunMs = 15 * 60_000, retainMs = 30 * 86_400_000 } = options;
+  const {
+    occurrences,
+    handler,
+    schema,
+    onHandlerError = ignore,
+    strictOnceOnly = false,
+    leaseMs = LEASE_MS,
+    concurrency = Infinity,
+    maxWaitMs = 10_000,
+    maxRunMs = 15 * 60_000,
+    retainMs = 30 * 86_400_000,
+  } = options;
   checkStore(occurrences, "occurrences", "renew");
   checkOption(schema === undefined || schema?.["~standard"], "schema", "a Standard Schema");
   const isChooser = typeof strictOnceOnly === "function";

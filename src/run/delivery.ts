@@ -87,9 +87,8 @@ export class Delivery implements CallbackDelivery {
 
   get completion(): CallbackCompletion | undefined {
     const target = this.envelope.completion;
-    if (!this.#completion && isCompletionTarget(target)) {
-      const claims = writeClaims(this.#run.call);
-      this.#completion = linkToRun({ ...target, claims }, this.#run);
+    if (isCompletionTarget(target)) {
+      this.#completion ??= linkToRun({ ...target, claims: writeClaims(this.#run.call) }, this.#run);
     }
     return this.#completion;
   }
@@ -101,8 +100,7 @@ export class Delivery implements CallbackDelivery {
   get envelope(): CallbackEnvelope {
     const { envelope } = this.#callback;
     // Linked too, or a report through the envelope's own completion would leave the run unrecorded.
-    if (isObject(envelope.completion) && !(RUN in envelope.completion))
-      linkToRun(envelope.completion, this.#run);
+    if (isObject(envelope.completion)) linkToRun(envelope.completion, this.#run);
     return envelope;
   }
 }

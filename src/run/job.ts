@@ -13,9 +13,9 @@ import { emit, type OnEvent } from "../support/events.js";
 import { checkFunctions, checkNumbers } from "../support/options.js";
 import { linkToRun } from "./link.js";
 import { prepareReport } from "./report-completion.js";
-import { type ReportOptions, transportFor } from "./report-options.js";
+import { type ReportOptions, reportWithOptions } from "./report-options.js";
 import { enter, idempotencyKeyOf, perform, type Run, settle, startRun } from "./run.js";
-import { reportSettlement } from "./send-report.js";
+import { emitUnreported } from "./send-report.js";
 import type { Settlement } from "./settle.js";
 
 /** What a job's work gets. `finishInTransaction` takes it too. */
@@ -135,7 +135,10 @@ export async function runCallbackJob(
 
   const { result } = settlement;
   if (!isSuccess(result)) emit(events, { ...result, code: "deferred_failed" });
-  const reportError = await reportSettlement(target, settlement, events, transportFor(options));
+  const reportError = await reportWithOptions(target, settlement, options).catch((error) => {
+    emitUnreported(events, error);
+    return error;
+  });
   const failure = isSuccess(result)
     ? undefined
     : (result.error ?? new CallbackError(result.code, result.message));

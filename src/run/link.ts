@@ -6,7 +6,8 @@ export const RUN = Symbol.for("greatwait.run.v2");
 
 /** Links a value to its run, out of sight of loggers, spreads and JSON. */
 export function linkToRun<Value extends object>(value: Value, run: Run): Value {
-  return Object.defineProperty(value, RUN, { get: () => run, configurable: true });
+  if (!(RUN in value)) Object.defineProperty(value, RUN, { get: () => run });
+  return value;
 }
 
 /** The run behind a delivery, a job or a live completion, or behind an object that has their `signal`. */

@@ -10,9 +10,8 @@ import { type Events, emit, eventsFor, type OnEvent } from "../support/events.js
 import { checkFunctions, checkOption } from "../support/options.js";
 import { ignore } from "../support/time.js";
 import { runOf } from "./link.js";
-import { type ReportOptions, transportFor } from "./report-options.js";
+import { type ReportOptions, reportWithOptions } from "./report-options.js";
 import { FINISHED, settle } from "./run.js";
-import { sendReport } from "./send-report.js";
 import { type Settlement, settleClaims } from "./settle.js";
 import { witnessOfCopy } from "./witness.js";
 
@@ -97,5 +96,5 @@ export async function reportCallbackCompletion(
   if (isSuccess(reported) && !isSuccess(settlement.result)) {
     emit(events, { ...settlement.result, code: "deferred_failed" });
   }
-  await sendReport(target, settlement, transportFor(options));
+  await reportWithOptions(target, settlement, options);
 }

@@ -1,6 +1,8 @@
+import type { CallbackCompletionTarget } from "../protocol/envelope.js";
 import { CallbackError } from "../support/errors.js";
 import { sleep, unlessAborted } from "../support/time.js";
-import type { Transport } from "./send-report.js";
+import { type Post, sendReport } from "./send-report.js";
+import type { Settlement } from "./settle.js";
 
 /** How a report is sent. */
 export interface ReportOptions {
@@ -10,17 +12,22 @@ export interface ReportOptions {
   fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined;
 }
 
-/** Posts through the caller's `fetch`, and stops at the caller's signal. */
-export const transportFor = ({ signal, fetch: send = fetch }: ReportOptions): Transport => ({
-  post(url, { signal: timeout, ...init }) {
+/** Reports through the caller's `fetch`, until the caller's signal. Waits for the run's record either way. */
+export async function reportWithOptions(
+  target: CallbackCompletionTarget,
+  settlement: Settlement,
+  { signal, fetch: send = fetch }: ReportOptions,
+): Promise<void> {
+  const post: Post = (url, { signal: timeout, ...init }) => {
     signal?.throwIfAborted();
     const sent = send(url, { ...init, signal: signal ? AbortSignal.any([timeout, signal]) : timeout });
     // A replacement for fetch may ignore its signal. Each source is raced, because AbortSignal.any holds them
     // weakly, and Node can collect a timeout that has no listener of its own.
     return unlessAborted(unlessAborted(sent, timeout), signal);
-  },
-  pause: (ms) =>
+  };
+  const pause = (ms: number) =>
     unlessAborted(sleep(ms), signal).catch((cause) => {
       throw new CallbackError("report_failed", "The completion report was aborted.", { cause });
-    }),
-});
+    });
+  await sendReport(target, settlement, post, pause).finally(() => settlement.recorded);
+}

@@ -6,7 +6,7 @@ import { nextTurn } from "../support/turn.js";
 import { type CallbackDelivery, Delivery } from "./delivery.js";
 import { enter, handOff, isSettled, perform, type Run, settle } from "./run.js";
 import { type CallbackSchema, validate } from "./schema.js";
-import { reportSettlement } from "./send-report.js";
+import { emitUnreported, sendReport } from "./send-report.js";
 
 /** The user's side of step 11. */
 export interface Handling {
@@ -44,7 +44,7 @@ export async function runDelivery(
   const onError = (error: unknown) => callHook(() => onHandlerError(error, delivery));
   enter(run, { name: "handling" });
   const handled = await perform(run, () => handler(delivery), onError);
-  const deferral = isSuccess(handled) && run.state.name === "handling" ? run.state.deferral : undefined;
+  const deferral = isSuccess(handled) && run.state.name === "handling" && run.state.deferral;
   if (!deferral) return await answerWith(run, handled, context);
 
   const { work } = deferral;
@@ -83,6 +83,6 @@ async function reportWith(
   const reportedByHand = isSettled(run);
   const settlement = await settle(run, ended);
   if (!isSuccess(settlement.result)) emit(context, { ...settlement.result, code: "deferred_failed" });
-  if (reportedByHand) await settlement.recorded;
-  else await reportSettlement(target, settlement, context);
+  if (!reportedByHand) await sendReport(target, settlement).catch((error) => emitUnreported(context, error));
+  await settlement.recorded;
 }

@@ -28,6 +28,6 @@ export async function validate(
     const issue = JSON.stringify(result.issues[0], ["message", "path", "key"]);
     return refuse("invalid_data", `The data does not match the schema: ${issue}`, result.issues);
   } catch (error) {
-    return refuse("invalid_data", "The schema threw.", error);
+    return refuse("invalid_data", "The schema failed.", error);
   }
 }

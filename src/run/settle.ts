@@ -1,6 +1,6 @@
 import type { Call } from "../claims/backend.js";
 import { clearDoubt } from "../claims/doubt.js";
-import { finishClaims, releaseClaims, renewRun, retakeRun } from "../claims/held-claims.js";
+import { finishClaims, keepRun, releaseClaims } from "../claims/held-claims.js";
 import type { Lease } from "../claims/lease.js";
 import type { StoreAccess } from "../claims/store-access.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
@@ -45,7 +45,6 @@ export async function settleClaims(
 
   lease?.stop();
   // If another holds the run, the mark is by now a later hand-off's.
-  const isOursOrFree = async () => (await renewRun(access, call)) || retakeRun(access, call);
-  if ((await endsDoubt) && (await isOursOrFree().catch(ignore))) await clearDoubt(access, call);
+  if ((await endsDoubt) && (await keepRun(access, call).catch(ignore))) await clearDoubt(access, call);
   await releaseClaims(access, call);
 }

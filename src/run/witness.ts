@@ -7,7 +7,7 @@ import { type MaybePromise, withTimeout } from "../support/time.js";
 export type Witness = (ended: Outcome, timeoutMs: number) => Promise<Outcome>;
 
 // Registered, so that the ESM and CommonJS copies of the package agree.
-const OF_COPIES = Symbol.for("greatwait.witnesses.v2");
+const OF_COPIES = Symbol.for("greatwait.witness.v2");
 const registry = globalThis as { [OF_COPIES]?: Map<string, Witness> };
 
 // Reports follow their transactions closely, so the oldest entry is safe to drop.

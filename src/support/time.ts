@@ -18,25 +18,19 @@ export const systemClock = (): number => Date.now();
 /** What `setTimeout` gives: an object on Node, a number on the web. */
 export type Timer = ReturnType<typeof setTimeout>;
 
-/** How to wait. */
-export interface WaitOptions {
-  /** Set if nobody is waiting for the result: the timer then does not keep the process alive. */
-  background?: boolean | undefined;
-}
-
-/** For a wait that nobody is waiting for. */
-export const BACKGROUND: WaitOptions = { background: true };
+/** As a wait's `background`: nobody is waiting for its result, so its timer does not keep the process alive. */
+export const BACKGROUND = true;
 
 /** Calls `action` after `ms`. */
-export function startTimer(action: () => void, ms: number, options?: WaitOptions): Timer {
+export function startTimer(action: () => void, ms: number, background?: boolean): Timer {
   const timer = setTimeout(action, ms);
-  if (options?.background) timer.unref?.();
+  if (background) timer.unref?.();
   return timer;
 }
 
 /** Resolves after `ms`. */
-export const sleep = (ms: number, options?: WaitOptions): Promise<void> =>
-  new Promise((resolve) => startTimer(resolve, ms, options));
+export const sleep = (ms: number, background?: boolean): Promise<void> =>
+  new Promise((resolve) => startTimer(resolve, ms, background));
 
 /** The error for a call that took too long. */
 export const timedOut = (ms: number): Error => storeError(`Timed out after ${Math.round(ms)} ms.`);
@@ -48,7 +42,7 @@ export const timedOut = (ms: number): Error => storeError(`Timed out after ${Mat
 export function withTimeout<T>(
   ms: number,
   result: MaybePromise<T>,
-  options?: WaitOptions,
+  background?: boolean,
   onTimeout: (ms: number) => Error = timedOut,
 ): MaybePromise<T> {
   if (!isPromise(result)) return result;
@@ -58,10 +52,10 @@ export function withTimeout<T>(
     const onDue = () => {
       const lateMs = performance.now() - dueAt;
       // Timers fire before I/O is read, so even one that is barely late may have the reply waiting behind it.
-      if (lateMs > 0) timer = startTimer(giveUp, lateMs > LATE_MS ? GRACE_MS : 0, options);
+      if (lateMs > 0) timer = startTimer(giveUp, lateMs > LATE_MS ? GRACE_MS : 0, background);
       else giveUp();
     };
-    let timer = startTimer(onDue, ms, options);
+    let timer = startTimer(onDue, ms, background);
     Promise.resolve(result)
       .then(resolve, reject)
       .then(() => clearTimeout(timer));

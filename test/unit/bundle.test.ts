@@ -21,19 +21,19 @@ async function bundle(names, options) {
   return outputFiles[0].text;
 }
 
-it("fits a Fetch receiver with memory stores in 14.5 KB, gzipped", async () => {
+it("fits a Fetch receiver with memory stores in 12 KB, gzipped", async () => {
   const code = await bundle(`{
     createCallbackReceiver, createFetchCallbackHandler,
     createInMemoryCallbackStores, createRotatingCallbackKeyResolver,
   }`);
-  expect(gzipSync(code).length).toBeLessThanOrEqual(14.5 * 1024);
+  expect(gzipSync(code).length).toBeLessThanOrEqual(12 * 1024);
 });
 
 it("loads with no globals at all, and runs with no Buffer, process or Node built-in", async () => {
   const globals = {};
   const api = runInNewContext(`${await bundle("*", { format: "iife", globalName: "api" })}; api`, globals);
   Object.assign(globals, {
-    AbortController,
+    Blob,
     crypto,
     performance,
     setTimeout,

@@ -63,9 +63,8 @@ it("says on in_progress who holds the run and since when", async () => {
   const before = Date.now();
   const run = await startRun(receiver);
   await receiver.deliver();
-  const [{ holder, since, message }] = receiver.events;
+  const [{ holder, since }] = receiver.events;
   expect(holder).toBe(`${hostname()}:${process.pid}`);
   expect(since.getTime()).toBeGreaterThanOrEqual(before);
-  expect(message).toContain(holder);
   run.open();
 });

@@ -85,7 +85,7 @@ it("starts no more work once 10,000 finishes are stuck, and forgets none of them
   database.away = false;
 
   expect(await deliver()).toBe("503 store_unavailable");
-  expect(events[0].message).toContain("waiting to be recorded");
+  expect(events[0].message).toContain("Too much work is unrecorded");
   await receive.drain();
   expect(await stores.running()).toEqual([]);
   expect((await stores.inspect("occ_9999")).state).toBe("finished");

@@ -46,21 +46,11 @@ describe("Web Crypto", () => {
     expect(webSign).toHaveBeenCalledOnce();
   });
 
-  it("prepares a secret unextractably, and again only when it changes", async () => {
+  it("makes no key that could be exported", async () => {
     const signed = await sign();
     vi.spyOn(process, "getBuiltinModule").mockReturnValue(undefined);
     const importKey = vi.spyOn(crypto.subtle, "importKey");
-    const resolveKey = vi.fn();
-    const { send } = setUp({ resolveKey });
-    const importsAfter = async (...indexes) => {
-      for (const index of indexes) {
-        resolveKey.mockReturnValue(`secret-${index}`);
-        await send(signed);
-      }
-      return importKey.mock.calls.length;
-    };
-    expect(await importsAfter(0, 0, 0)).toBe(1);
-    expect(await importsAfter(1, 1, 0)).toBe(3);
+    expect(await setUp().send(signed)).toBe("200 handled");
     expect((await importKey.mock.results[0].value).extractable).toBe(false);
   });
 });

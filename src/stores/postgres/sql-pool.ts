@@ -4,7 +4,7 @@
 import type { Apply, Call } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
 import { checkOption } from "../../support/options.js";
-import { ignore, startTimer, type Timer } from "../../support/time.js";
+import { BACKGROUND, ignore, startTimer, type Timer } from "../../support/time.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
 import { driverOf, type PostgresJsClient, type Query } from "./client.js";
 import { oneAtATime } from "./one-at-a-time.js";
@@ -79,7 +79,7 @@ function listenerConnection(sql: SqlPool): OwnConnection {
       return await query(text, values);
     } finally {
       // That pool ignores `idle_timeout`, on which a process may rely to exit.
-      if (idleSeconds) idleTimer = startTimer(closeUnlessListening, idleSeconds * 1000, { background: true });
+      if (idleSeconds) idleTimer = startTimer(closeUnlessListening, idleSeconds * 1000, BACKGROUND);
     }
   });
 }
@@ -122,7 +122,7 @@ function reservedConnection(sql: SqlPool): OwnConnection {
   /** A run that was handed off never settles here, so each is forgotten a lease after its last renewal. */
   function hold(run: string, leaseMs: number): void {
     clearTimeout(held.get(run)?.timer);
-    const timer = startTimer(() => forget(run), Math.min(leaseMs, MAX_HOLD_MS), { background: true });
+    const timer = startTimer(() => forget(run), Math.min(leaseMs, MAX_HOLD_MS), BACKGROUND);
     held.set(run, { leaseMs, timer });
   }
 

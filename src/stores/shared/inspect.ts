@@ -45,7 +45,7 @@ export async function inspect(
   const { automaticFinished, redeliveryFinished, owner, leaseUntil } = unlessExpired(records[0], now);
   const facts = { automaticFinished, redeliveryFinished };
 
-  if (owner !== undefined && leaseUntil > now) {
+  if (owner && leaseUntil > now) {
     return { state: "running", ...facts, lease: leaseOf(owner, leaseUntil) };
   }
   // A mark that outlives a recorded finish leaves nothing in doubt.
