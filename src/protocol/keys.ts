@@ -37,7 +37,7 @@ export function checkedKey(key: CallbackKey | undefined, name: string): { id: st
 }
 
 // A date in ISO order or as a `Date` prints it, a time, and a zone. Without one, hosts would read it differently.
-const ZONED_TIME = /^(\D.*)?\d{4}.*\d\d:\d\d.*(Z|UTC|GMT|[+-]\d\d)/i;
+const ZONED_TIME = /^(\D.*)?\d{4}.*\d\d:\d\d[\d:.]* ?(Z|UTC|GMT|[+-]\d\d)/i;
 
 function requiredTime(value: unknown, name: string): number {
   const text = keyText(value);
