@@ -49,8 +49,8 @@ export {
   runCallbackJob,
 } from "./run/job.js";
 export { type CallbackCompletionOptions, reportCallbackCompletion } from "./run/report-completion.js";
-export { settleCallbackRun } from "./run/resolve-doubt.js";
 export type { CallbackSchema } from "./run/schema.js";
+export { settleCallbackRun } from "./run/settle-callback-run.js";
 export { createInMemoryCallbackStores, type InMemoryCallbackStoresOptions } from "./stores/memory/index.js";
 export type { CallbackInspection, CallbackLease, CallbackRunning } from "./stores/shared/inspect.js";
 export type { InspectableCallbackStores, ListableCallbackStores } from "./stores/shared/stores.js";

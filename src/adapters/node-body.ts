@@ -1,5 +1,6 @@
 import { bodyAlreadyRead, bodyError, checkSize, exactBytes } from "../protocol/body.js";
 import { withTimeout } from "../support/time.js";
+import { FOREGROUND } from "../support/waiting.js";
 import { createCollector } from "./collector.js";
 import { FIRST_CHUNK_MS } from "./patience.js";
 
@@ -70,7 +71,7 @@ export async function readNodeRequest(request: NodeCallbackRequest, limit: numbe
   // Before `body` is touched: on Vercel that parses JSON which is not yet verified.
   if (isReplayed(request)) {
     // The copy stays silent if something else has read it.
-    return withTimeout(FIRST_CHUNK_MS, collectEvents(request, limit), false, bodyAlreadyRead);
+    return withTimeout(FIRST_CHUNK_MS, collectEvents(request, limit), FOREGROUND, bodyAlreadyRead);
   }
   if (ArrayBuffer.isView(request.body)) return keptBytes(request.body, limit);
 

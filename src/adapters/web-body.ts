@@ -1,6 +1,7 @@
 import { bodyAlreadyRead, checkSize } from "../protocol/body.js";
 import { waitUpTo, withTimeout } from "../support/time.js";
 import { fieldOf, hasMethods } from "../support/values.js";
+import { FOREGROUND } from "../support/waiting.js";
 import { createCollector } from "./collector.js";
 import { DISCARD_BYTES, DISCARD_MS, FIRST_CHUNK_MS } from "./patience.js";
 
@@ -66,9 +67,9 @@ export function openWebBody(request: BodyHolder): WebBody {
    * Where a parser has used up the Node stream behind a `Request`, frameworks give a stream that is empty,
    * stays silent, or fails with no reason: a socket's error has a code, and a framework's limit a status.
    */
-  async function promisedChunk(): Promise<Uint8Array> {
+  async function firstChunkOfDeclaredBody(): Promise<Uint8Array> {
     try {
-      const chunk = await withTimeout(FIRST_CHUNK_MS, nextChunk(), false, bodyAlreadyRead);
+      const chunk = await withTimeout(FIRST_CHUNK_MS, nextChunk(), FOREGROUND, bodyAlreadyRead);
       if (chunk) return chunk;
     } catch (error) {
       if (fieldOf(error, "code") ?? fieldOf(error, "status")) throw error;
@@ -77,7 +78,7 @@ export function openWebBody(request: BodyHolder): WebBody {
   }
 
   async function discardChunks(): Promise<void> {
-    // A chunk that is not bytes ends this too, as the count becomes NaN.
+    // The end of the stream, or a chunk that is not bytes, makes the count NaN and so stops the loop.
     for (let discarded = 0; discarded < DISCARD_BYTES; )
       discarded += (await nextChunk())?.byteLength as number;
   }
@@ -87,7 +88,7 @@ export function openWebBody(request: BodyHolder): WebBody {
       if (used) throw bodyAlreadyRead();
       checkSize(declaredSize, limit);
       const collector = createCollector(limit);
-      if (declaredSize > 0 || header("transfer-encoding")) collector.add(await promisedChunk());
+      if (declaredSize > 0 || header("transfer-encoding")) collector.add(await firstChunkOfDeclaredBody());
       for (let chunk = await nextChunk(); chunk !== undefined; chunk = await nextChunk())
         collector.add(chunk);
 

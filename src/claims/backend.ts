@@ -1,14 +1,19 @@
-// What a backend must supply: `Backend`, at the end of this file. It keeps one record for each id, with an
-// owner's lease and what has finished (`record.ts`), and does four things to it (`rules.ts`):
+// What a backend must supply: `Backend`, at the end of this file. It is the contract of our own stores, and is not
+// exported. Users write `read` and `swap` (`stores/record`), or the two stores (`stores.ts`).
+//
+// A backend keeps one record for each id (`record.ts`): whether the automatic run finished, the highest finished
+// redelivery, how long to remember those, and a lease with its owner. It does four things to it (`rules.ts`):
 //
 //   claim    "finished" if the run has, else "busy" under another's live lease, else takes the lease
 //   renew    extends the lease, if it is the owner's
 //   finish   adds the run to what has finished, and clears the lease if it is the owner's
 //   release  clears the lease, if it is the owner's
 //
-// It deletes expired records itself, a few at a time. `stores/shared/stores.ts` turns a backend into the stores
-// that users hold, and `finishInTransaction` starts from `stores/shared/transaction.ts`. A database with
-// compare-and-swap needs none of this: see `stores/record`.
+// A pair is one call on two records: the delivery's first and, unless that refuses, the run's. If the run then
+// refuses, the delivery is finished or released to match.
+//
+// A backend deletes expired records itself, a few at a time. `stores/shared/stores.ts` turns it into the stores
+// that users hold, and `finishInTransaction` starts from `stores/shared/transaction.ts`.
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
 import type { MaybePromise } from "../support/time.js";
 import { DOUBT_OWNER } from "./ids.js";

@@ -5,7 +5,7 @@ import { releaseClaims, renewRun } from "./held-claims.js";
 import { DOUBT_OWNER, doubtId } from "./ids.js";
 import { LONGEST_DOUBT_MS } from "./limits.js";
 import type { StoreAccess } from "./store-access.js";
-import { noteFinish } from "./unrecorded.js";
+import { notePendingWrite } from "./unrecorded.js";
 import { writeUntilStored } from "./write-until-stored.js";
 
 /** The mark that belongs to a run's claim. */
@@ -28,7 +28,7 @@ export async function markInDoubt(access: StoreAccess, claim: Call): Promise<boo
   const mark = doubtMarkOf(claim);
   const asking = isInDoubt(access, claim).catch(() => true);
   // Until the store has the mark, this process answers for it, as it does for a finish.
-  const forget = noteFinish(access.unrecorded, mark);
+  const forget = notePendingWrite(access.unrecorded, mark);
   const wasInDoubt = await asking;
   await writeUntilStored(access, mark, forget);
   return !wasInDoubt;

@@ -2,12 +2,13 @@
 // `claim` is the call that takes them: the run's, the delivery's, or both as a pair.
 import { REPLAY_WINDOW_MS } from "../protocol/timestamp.js";
 import { storeError } from "../support/errors.js";
-import { BACKGROUND, waitUpTo } from "../support/time.js";
+import { waitUpTo } from "../support/time.js";
+import { BACKGROUND } from "../support/waiting.js";
 import { type Call, callFor, type Reply, runOnly } from "./backend.js";
 import { MAX_RETRYING } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
 import type { RunClaim } from "./stores.js";
-import { noteFinish, refusalFromHere } from "./unrecorded.js";
+import { notePendingWrite, replyFromHere } from "./unrecorded.js";
 import { writeUntilStored } from "./write-until-stored.js";
 
 /** The claim on a run and, if its id is given, on the delivery too. */
@@ -27,8 +28,8 @@ const sendRelease = async (access: StoreAccess, claim: Call) =>
 /** Asks for the claims, and rejects if the store fails. Unless the answer is "claimed", none is held. */
 export async function takeClaims(access: StoreAccess, claim: Call): Promise<Reply> {
   const { unrecorded } = access;
-  let refusal = refusalFromHere(unrecorded, claim);
-  if (refusal) return refusal;
+  let localReply = replyFromHere(unrecorded, claim);
+  if (localReply) return localReply;
   if (unrecorded.retrying >= MAX_RETRYING) throw storeError("Too much work is unrecorded.");
 
   // Waited for only briefly, or the 503 of a stalled store would take two timeouts.
@@ -38,10 +39,10 @@ export async function takeClaims(access: StoreAccess, claim: Call): Promise<Repl
     const reply = await send(access, claim);
     if (reply.answer !== "claimed") return reply;
     // A run here may have lost its lease, or finished, while this claim was on its way.
-    refusal = refusalFromHere(unrecorded, claim);
-    if (refusal) await undo();
+    localReply = replyFromHere(unrecorded, claim);
+    if (localReply) await undo();
     else if (performance.now() >= leaseEndsAt) throw storeError("The claim took over leaseMs.");
-    return refusal ?? reply;
+    return localReply ?? reply;
   } catch (error) {
     // A failed claim may have landed.
     await undo();
@@ -59,7 +60,11 @@ export async function renewRun(access: StoreAccess, claim: Call, background?: bo
  * Like `renewRun`, but after a refusal it claims the run again if `mayRetake` says so. A store may have swept a
  * lease that ended, so a refusal does not show that anyone else has the run.
  */
-export const keepRun = async (access: StoreAccess, claim: Call, mayRetake = () => true): Promise<boolean> =>
+export const renewOrRetake = async (
+  access: StoreAccess,
+  claim: Call,
+  mayRetake = () => true,
+): Promise<boolean> =>
   (await renewRun(access, claim, BACKGROUND)) ||
   (mayRetake() && (await send(access, runOnly(claim), BACKGROUND)).answer === "claimed");
 
@@ -69,7 +74,7 @@ export const keepRun = async (access: StoreAccess, claim: Call, mayRetake = () =
  */
 export function finishClaims(access: StoreAccess, claim: Call, onRecorded?: () => void): Promise<void> {
   const finish: Call = { ...claim, operation: "finish" };
-  const forget = noteFinish(access.unrecorded, finish);
+  const forget = notePendingWrite(access.unrecorded, finish);
   return writeUntilStored(access, finish, () => {
     forget();
     onRecorded?.();

@@ -18,6 +18,7 @@ export async function applyInOrder(
   if (pair.operation !== "claim") {
     // Both are sent whatever becomes of the other, and together so that they can share a round trip.
     const sent = [runOnly(pair), deliveryCall].map(async (call) => apply(call));
+    // Wait for both, then throw the first failure.
     await Promise.allSettled(sent);
     await Promise.all(sent);
     return { answer: "done" };

@@ -1,8 +1,9 @@
 import { CallbackError } from "../support/errors.js";
 import { emit } from "../support/events.js";
-import { BACKGROUND, startTimer, type Timer, withTimeout } from "../support/time.js";
+import { startTimer, type Timer, withTimeout } from "../support/time.js";
+import { BACKGROUND } from "../support/waiting.js";
 import type { Call } from "./backend.js";
-import { keepRun } from "./held-claims.js";
+import { renewOrRetake } from "./held-claims.js";
 import { LONGEST_RENEWAL_PAUSE_MS, STUCK_AFTER_MS } from "./limits.js";
 import { emitFault, type StoreAccess } from "./store-access.js";
 import { forgetLease } from "./unrecorded.js";
@@ -22,7 +23,7 @@ export interface Lease {
    * be renewed too, as long as nobody took it, and is lost otherwise. Gives nothing if there is no need.
    */
   renewIfDownTo(share: number): Promise<void> | undefined;
-  /** Does work. Throws if the lease is not held at its start, or if it may have been cut short by its signal. */
+  /** Does work, after `renewIfDownTo`. Throws if the lease is lost or timed out, or its signal may have cut the work short. */
   cover(work: () => unknown): Promise<void>;
   /** Says that the work is deferred until `deadline`. After a hand-off, a worker may take over at any moment. */
   defer(deadline: number, isHandOff: boolean): void;
@@ -39,26 +40,26 @@ export interface Lease {
 export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, maxRunMs: number): Lease {
   const { leaseMs } = claim;
   /** Unset while it is held. Else it is lost or has timed out: both abort its signal, and are final. */
-  let endedBy: CallbackError | undefined;
+  let abortReason: CallbackError | undefined;
   /** Made when the work takes its signal. */
   let controller: AbortController | undefined;
   let purpose: Purpose = "work";
-  let endsAt = claimedAt + leaseMs;
+  let expiresAt = claimedAt + leaseMs;
   let timesOutAt = claimedAt + maxRunMs;
   let stuckAt = claim.strictOnceOnly ? claimedAt + STUCK_AFTER_MS : Infinity;
   let failures = 0;
   let timer: Timer | undefined;
 
-  const hasRunOut = () => performance.now() >= endsAt;
+  const isExpired = () => performance.now() >= expiresAt;
   const isForWork = () => purpose === "work" || purpose === "handOff";
-  const isHeldForWork = () => !endedBy && isForWork();
-  const isMissed = () => (purpose === "work" || purpose === "record") && hasRunOut();
+  const isHeldForWork = () => !abortReason && isForWork();
+  const isExpiredButNeeded = () => (purpose === "work" || purpose === "record") && isExpired();
 
   function end(code: "lease_lost" | "run_timed_out", message: string): void {
     if (!isHeldForWork()) return;
-    endedBy = new CallbackError(code, message);
+    abortReason = new CallbackError(code, message);
     emit(access, { code, message });
-    controller?.abort(endedBy);
+    controller?.abort(abortReason);
   }
 
   const lose = () => end("lease_lost", "The lease was lost.");
@@ -95,12 +96,12 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
     const sentAt = performance.now();
     try {
       const renewed = await withTimeout(
-        Math.max(endsAt - sentAt, leaseMs / 3),
-        keepRun(access, claim, isMissed),
+        Math.max(expiresAt - sentAt, leaseMs / 3),
+        renewOrRetake(access, claim, isExpiredButNeeded),
         BACKGROUND,
       );
       failures = 0;
-      if (renewed) endsAt = Math.max(endsAt, sentAt + leaseMs);
+      if (renewed) expiresAt = Math.max(expiresAt, sentAt + leaseMs);
       else onRefused();
     } catch (error) {
       onFailed(error);
@@ -108,7 +109,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
   }
 
   function onRefused(): void {
-    const wasTakenOver = purpose === "handOff" && !hasRunOut();
+    const wasTakenOver = purpose === "handOff" && !isExpired();
     if (!wasTakenOver) lose();
     // Work that goes on all the same takes the lease back once it is free.
     if (purpose === "handOff") stop();
@@ -116,7 +117,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
 
   function onFailed(error: unknown): void {
     if (isForWork() && failures++ === 0) emitFault(access, "renew", error);
-    if (hasRunOut()) lose();
+    if (isExpired()) lose();
     // Renewal goes on even then: if nobody took over, it still keeps a second run out.
     if (purpose !== "none") tickAt(performance.now() + Math.min(leaseMs / 30, LONGEST_RENEWAL_PAUSE_MS));
   }
@@ -125,22 +126,22 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
   access.unrecorded.leases.set(claim.id, {
     owner: claim.owner,
     // Work that is over `maxRunMs` counts as hung, and keeps no retry out.
-    hasLapsed: () => isMissed() && performance.now() < timesOutAt,
+    isExpired: () => isExpiredButNeeded() && performance.now() < timesOutAt,
   });
 
   return {
     takeSignal() {
       controller ??= new AbortController();
-      if (endedBy) controller.abort(endedBy);
+      if (abortReason) controller.abort(abortReason);
       return controller.signal;
     },
     renewIfDownTo: (share) =>
-      isHeldForWork() && endsAt - performance.now() <= share * leaseMs ? renew() : undefined,
+      isHeldForWork() && expiresAt - performance.now() <= share * leaseMs ? renew() : undefined,
     async cover(work) {
       // Without its lease, the work could repeat what another worker is doing.
-      if (endedBy) throw endedBy;
+      if (abortReason) throw abortReason;
       await work();
-      if (endedBy && controller) throw endedBy;
+      if (abortReason && controller) throw abortReason;
     },
     defer(deadline, isHandOff) {
       timesOutAt = Math.max(timesOutAt, deadline);
@@ -151,7 +152,8 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
       purpose = "record";
       timesOutAt = Infinity;
       stuckAt = Infinity;
-      if (endedBy) tickAt(0);
+      // A lease that timed out has no timer, so start one again.
+      if (abortReason) tickAt(0);
     },
     stop,
   };

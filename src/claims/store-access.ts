@@ -56,7 +56,10 @@ export function emitFault(access: StoreAccess, operation: Exclude<Operation, "cl
   emit(access, { code: `${operation}_failed`, message: `The store failed to ${operation} a claim.`, error });
 }
 
-/** Applies a call in time, or fails. A pair is one round trip where the backend allows, and else two in order. */
+/**
+ * Applies a call in time, or fails. A pair is one round trip where the backend allows, and else two in order.
+ * A `background` claim is for work that is already going on, so it is not undone if it lands late.
+ */
 export function send(access: StoreAccess, call: Call, background?: boolean): MaybePromise<Reply> {
   const { stores, backend, storeTimeoutMs } = access;
   const apply = (whole: Call) => (backend ? backend.apply(whole) : applyThroughStores(stores, whole));

@@ -25,7 +25,7 @@ export type ClaimResult = "claimed" | "busy" | "finished";
 
 /** Remembers delivery ids. Each method must be atomic, and may be sync or async. */
 export interface ReplayStore<C = Claim> {
-  /** Takes the lease, unless the work has finished or a lease is live. */
+  /** Takes the lease, unless the work has finished or another owner's lease is live. */
   claim(claim: C): MaybePromise<ClaimResult>;
   /** Records the work as finished, even after a lost lease, and clears the lease if it is the owner's. */
   finish(claim: C): MaybePromise<void>;

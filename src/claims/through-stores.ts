@@ -1,6 +1,6 @@
 import { storeError } from "../support/errors.js";
 import { type Call, claimIdOf, FOREVER_MS, type Reply } from "./backend.js";
-import type { CallbackStores, OccurrenceStore } from "./stores.js";
+import type { CallbackStores, OccurrenceStore, ReplayStore } from "./stores.js";
 
 /** Both stores, or the replay store alone as a verifier has it. */
 export type SomeStores = Pick<CallbackStores, "replay"> & Partial<CallbackStores>;
@@ -9,16 +9,10 @@ export type SomeStores = Pick<CallbackStores, "replay"> & Partial<CallbackStores
 export async function applyThroughStores(stores: SomeStores, call: Call): Promise<Reply> {
   const { operation, owner, leaseMs, redeliveryAttempt, strictOnceOnly } = call;
   const id = claimIdOf(call.id);
-  const retainMs = call.retainMs < FOREVER_MS ? call.retainMs : Infinity;
-  const store = (call.id.startsWith("run:") ? stores.occurrences : stores.replay) as OccurrenceStore;
-  const result: unknown = await store[operation]({
-    id,
-    owner,
-    leaseMs,
-    retainMs,
-    redeliveryAttempt,
-    strictOnceOnly,
-  });
+  const claim = { id, owner, leaseMs, retainMs: call.retainMs < FOREVER_MS ? call.retainMs : Infinity };
+  const result: unknown = await (call.id.startsWith("run:")
+    ? (stores.occurrences as OccurrenceStore)[operation]({ ...claim, redeliveryAttempt, strictOnceOnly })
+    : stores.replay[operation as keyof ReplayStore](claim));
 
   if (operation === "finish" || operation === "release") return { answer: "done" };
   if (operation === "renew" && typeof result === "boolean") return { answer: result ? "renewed" : "refused" };

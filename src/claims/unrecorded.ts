@@ -8,8 +8,8 @@ export interface Unrecorded {
   retrying: number;
   /** The finishes and marks of doubt that are on their way to the store, by id. */
   finishes: Map<string, Call[]>;
-  /** The latest lease that this process is renewing for each id, and whether it has run out mid-work. */
-  leases: Map<string, { owner: string; hasLapsed(): boolean }>;
+  /** The latest lease that this process is renewing for each id, and whether it has expired while its work goes on. */
+  leases: Map<string, { owner: string; isExpired(): boolean }>;
 }
 
 const byStore = new WeakMap<object, Unrecorded>();
@@ -21,7 +21,7 @@ export function unrecordedFor(store: object): Unrecorded {
 }
 
 /** Notes a finish, or a mark of doubt. Gives the function to call once the store has it. */
-export function noteFinish({ finishes }: Unrecorded, finish: Call): () => void {
+export function notePendingWrite({ finishes }: Unrecorded, finish: Call): () => void {
   const calls = finishes.get(finish.id) ?? [];
   calls.push(finish);
   finishes.set(finish.id, calls);
@@ -37,9 +37,9 @@ export function forgetLease({ leases }: Unrecorded, { id, owner }: Call): void {
 }
 
 /** How the store would refuse this claim, if it knew what this process does. */
-export function refusalFromHere({ finishes, leases }: Unrecorded, claim: Call): Reply | undefined {
+export function replyFromHere({ finishes, leases }: Unrecorded, claim: Call): Reply | undefined {
   if (finishes.get(claim.id)?.some((finish) => isFinished(factsOfFinish(finish, 0), claim))) {
     return { answer: "finished" };
   }
-  return leases.get(claim.id)?.hasLapsed() ? { answer: "busy" } : undefined;
+  return leases.get(claim.id)?.isExpired() ? { answer: "busy" } : undefined;
 }

@@ -1,4 +1,5 @@
-import { BACKGROUND, sleep, withTimeout } from "../support/time.js";
+import { sleep, withTimeout } from "../support/time.js";
+import { BACKGROUND } from "../support/waiting.js";
 import type { Call } from "./backend.js";
 import { FIRST_WRITE_PAUSE_MS, HOLD_ANSWER_MS, LONGEST_WRITE_PAUSE_MS } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";

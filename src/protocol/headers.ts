@@ -36,7 +36,7 @@ export const ID = /^[\w-]{1,200}$/;
 /** An occurrence id that a person gave, without the space that pasting leaves around it. */
 export function readOccurrenceId(given: unknown): string {
   const id = typeof given === "string" ? given.trim() : "";
-  checkOption(ID.test(id), "occurrenceId", "a valid id, such as occ_01");
+  checkOption(ID.test(id), "occurrenceId", "a valid id");
   return id;
 }
 

@@ -75,11 +75,11 @@ export function createRotatingCallbackKeyResolver(options: {
   return async (keyId, nowMs) => resolverFor(await keys())(keyId, nowMs);
 }
 
-const KEY_ID = "GREATWAIT_ENDPOINT_KEY_ID";
-const SECRET = "GREATWAIT_ENDPOINT_SECRET";
-const NEXT_KEY_ID = "GREATWAIT_ENDPOINT_NEXT_KEY_ID";
-const NEXT_SECRET = "GREATWAIT_ENDPOINT_NEXT_SECRET";
-const OVERLAP_ENDS_AT = "GREATWAIT_ENDPOINT_OVERLAP_ENDS_AT";
+const KEY_ID_VARIABLE = "GREATWAIT_ENDPOINT_KEY_ID";
+const SECRET_VARIABLE = "GREATWAIT_ENDPOINT_SECRET";
+const NEXT_KEY_ID_VARIABLE = "GREATWAIT_ENDPOINT_NEXT_KEY_ID";
+const NEXT_SECRET_VARIABLE = "GREATWAIT_ENDPOINT_NEXT_SECRET";
+const OVERLAP_ENDS_AT_VARIABLE = "GREATWAIT_ENDPOINT_OVERLAP_ENDS_AT";
 
 /** `Deno.env` and `Netlify.env` have a `get` method where others have fields. */
 function variableOf(env: object, name: string): unknown {
@@ -100,11 +100,15 @@ export function callbackKeysFromEnv(env: object): CallbackKeys {
   checkOption(env && typeof env === "object", "env", "an object, such as process.env");
   const text = (name: string) => requiredText(variableOf(env, name), name);
 
-  const current = { id: text(KEY_ID), secret: text(SECRET) };
-  const rotating = [NEXT_KEY_ID, NEXT_SECRET, OVERLAP_ENDS_AT].some((name) => isSet(variableOf(env, name)));
+  const current = { id: text(KEY_ID_VARIABLE), secret: text(SECRET_VARIABLE) };
+  const rotating = [NEXT_KEY_ID_VARIABLE, NEXT_SECRET_VARIABLE, OVERLAP_ENDS_AT_VARIABLE].some((name) =>
+    isSet(variableOf(env, name)),
+  );
   if (!rotating) return { current };
 
-  const next = { id: text(NEXT_KEY_ID), secret: text(NEXT_SECRET) };
-  const overlapEndsAt = new Date(requiredTime(variableOf(env, OVERLAP_ENDS_AT), OVERLAP_ENDS_AT));
+  const next = { id: text(NEXT_KEY_ID_VARIABLE), secret: text(NEXT_SECRET_VARIABLE) };
+  const overlapEndsAt = new Date(
+    requiredTime(variableOf(env, OVERLAP_ENDS_AT_VARIABLE), OVERLAP_ENDS_AT_VARIABLE),
+  );
   return { current, next: { ...next, overlapEndsAt } };
 }

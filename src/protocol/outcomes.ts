@@ -7,7 +7,7 @@ export interface Outcome {
   error?: unknown;
 }
 
-/** A step that did not pass, and so how the request ends. */
+/** An outcome that stops the steps. It may be a 200, as for a duplicate. */
 export interface Refusal extends Outcome {
   ok: false;
 }
@@ -15,7 +15,7 @@ export interface Refusal extends Outcome {
 /** What a step gives: its findings, or a refusal. */
 export type Checked<Findings> = ({ ok: true } & Findings) | Refusal;
 
-/** Ends a request short of finished work. */
+/** Stops the steps with this outcome. */
 export const refuse = (code: CallbackOutcomeCode, message: string, error?: unknown): Refusal => ({
   ok: false,
   code,

@@ -13,7 +13,7 @@ const webHmac: Hmac = async (secret, prefix, body) => {
     "sign",
   ]);
   const message = await new Blob([prefix, body as Uint8Array<ArrayBuffer>]).arrayBuffer();
-  return toHex(await crypto.subtle.sign("HMAC", key, message));
+  return toHex(await crypto.subtle.sign(algorithm, key, message));
 };
 
 /** Chooses `node:crypto` where there is one, since it is several times faster, and else Web Crypto. */

@@ -60,10 +60,7 @@ export async function authenticate(
 
   // 6. Compare the signature in constant time.
   if (!signatureMatches(signature, await hmac(secret, signedPrefix(timestamp, deliveryId), body))) {
-    return refuse(
-      "invalid_signature",
-      "The signature does not match the body. Check the secret, without quotes.",
-    );
+    return refuse("invalid_signature", "The signature does not match. Check the secret, without quotes.");
   }
 
   // 7. The signed occurrence id must equal the unsigned header's.

@@ -20,6 +20,7 @@ export function askHostToWait(request: CallbackRequest, inFlight: InFlight): boo
       Promise.resolve(request.waitUntil(inFlight.ended() as Promise<void>)).catch(ignore);
     return request.awaitDeferred;
   } catch {
+    // Nothing will keep deferred work alive after the answer, so it must be awaited.
     return true;
   }
 }

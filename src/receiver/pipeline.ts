@@ -41,6 +41,7 @@ export async function handleRequest(
   if (isPromise(slot)) authentic.envelope = undefined;
   context.releaseSlot = await slot;
   if (!context.releaseSlot) return refuse("overloaded", "The wait is over maxWaitMs.");
+  // The envelope is parsed again if it was dropped for the wait.
   const { rawBody, deliveryId, envelope = parseEnvelope(rawBody) as CallbackEnvelope } = authentic;
 
   // 9. Read the trigger. It comes before 8 here only so that both claims can share a round trip.

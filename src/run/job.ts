@@ -56,12 +56,12 @@ function outcomeOf(result: Outcome): CallbackJobResult["outcome"] {
 }
 
 /** Releases the hand-off's claims, if they still stand, and asks for the job's own. */
-async function takeOver(access: StoreAccess, handOff: Call, claim: Call): Promise<Reply> {
+async function takeOver(access: StoreAccess, handOffCall: Call, claimCall: Call): Promise<Reply> {
   // The handler that queued this job may still be running in this process.
-  forgetLease(access.unrecorded, handOff);
+  forgetLease(access.unrecorded, handOffCall);
   try {
-    await send(access, { ...handOff, operation: "release" });
-    return await takeClaims(access, claim);
+    await send(access, { ...handOffCall, operation: "release" });
+    return await takeClaims(access, claimCall);
   } catch (cause) {
     throw new CallbackError("store_unavailable", "The job did not start, as the store failed.", { cause });
   }
@@ -84,7 +84,7 @@ async function workOn(
       return signal;
     },
   };
-  enter(run, { name: "working", mode: "awaited" });
+  enter(run, { name: "working" });
   const ended = await perform(run, async () => {
     await work(linkToRun(job, run));
     signal?.throwIfAborted();
@@ -110,16 +110,19 @@ export async function runCallbackJob(
   checkStores(stores, "stores.");
   checkNumbers({ leaseMs });
   const { target, events } = prepareReport(completion, options);
-  const { runClaim: handOff, deliveryClaimId } = readClaims(target);
-  events.known = { occurrenceId: splitClaimId(handOff.id).id, deliveryId: splitClaimId(deliveryClaimId).id };
+  const { runClaim: handOffClaim, deliveryClaimId } = readClaims(target);
+  events.known = {
+    occurrenceId: splitClaimId(handOffClaim.id).id,
+    deliveryId: splitClaimId(deliveryClaimId).id,
+  };
   signal?.throwIfAborted();
 
   // An owner of the job's own, so that two copies of one job keep each other out.
   const access = { ...accessTo(stores), ...events };
-  const claim = { ...handOff, owner: newOwner(access), leaseMs };
+  const claim = { ...handOffClaim, owner: newOwner(access), leaseMs };
   const call = runClaimCall(claim);
   const claimedAt = performance.now();
-  const { answer } = await takeOver(access, runClaimCall(handOff, deliveryClaimId), call);
+  const { answer } = await takeOver(access, runClaimCall(handOffClaim, deliveryClaimId), call);
   if (answer === "busy") return { outcome: "busy", reported: false };
 
   let settlement: Settlement;
@@ -129,7 +132,10 @@ export async function runCallbackJob(
     settlement = { result: DUPLICATE, recorded: canClear ? clearDoubt(access, call) : Promise.resolve() };
   } else {
     const run = startRun(access, call, claimedAt, Infinity);
-    run.handOff = { owner: handOff.owner, marked: claim.strictOnceOnly ? Promise.resolve(true) : undefined };
+    run.handOff = {
+      owner: handOffClaim.owner,
+      marked: claim.strictOnceOnly ? Promise.resolve(true) : undefined,
+    };
     settlement = await workOn(run, work, signal);
   }
 

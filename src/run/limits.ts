@@ -6,7 +6,7 @@ export const TURN_BUDGET_MS = 20;
 /** The record goes before the report so that a retry finds it, but a stalled store must not use up the deadline. */
 export const RECORD_HEAD_START_MS = 1000;
 
-/** The waits between these tries come to about three seconds, since a deadline can be as short as five. */
+/** How many times a report is tried. The waits in between come to about three seconds, since a deadline can be as short as five. */
 export const REPORT_TRIES = 6;
 
 /** How long one try may take. */

@@ -14,5 +14,6 @@ export function waitIfTurnIsSpent(): Promise<void> | undefined {
       turnSpentAt = undefined;
     });
   }
-  return performance.now() > turnSpentAt ? nextTurn() : undefined;
+  // If timers have been faked since, the next turn may never come.
+  return performance.now() > turnSpentAt && realImmediate() ? nextTurn() : undefined;
 }

@@ -33,9 +33,9 @@ export function checkStatus(status: unknown): void {
 /** Throws unless a report could be sent for this completion, with these options. Gives its events. */
 export function prepareReport(
   completion: CallbackCompletion | undefined,
-  { fetch: send = ignore as never, onEvent = ignore, signal }: CallbackCompletionOptions,
+  { fetch: userFetch = ignore as never, onEvent = ignore, signal }: CallbackCompletionOptions,
 ): { target: CallbackCompletion; events: Events } {
-  checkFunctions({ fetch: send, onEvent });
+  checkFunctions({ fetch: userFetch, onEvent });
   checkOption(signal === undefined || typeof signal?.aborted === "boolean", "signal", "an AbortSignal");
   if (!isCompletionTarget(completion)) {
     const message = "completion must be an object with a token and an HTTPS (or loopback HTTP) url.";

@@ -16,14 +16,12 @@ export interface ReportOptions {
 export async function reportWithOptions(
   target: CallbackCompletionTarget,
   settlement: Settlement,
-  { signal, fetch: send = fetch }: ReportOptions,
+  { signal, fetch: userFetch = fetch }: ReportOptions,
 ): Promise<void> {
   const post: Post = (url, { signal: timeout, ...init }) => {
     signal?.throwIfAborted();
-    const sent = send(url, { ...init, signal: signal ? AbortSignal.any([timeout, signal]) : timeout });
-    // A replacement for fetch may ignore its signal. Each source is raced, because AbortSignal.any holds them
-    // weakly, and Node can collect a timeout that has no listener of its own.
-    return unlessAborted(unlessAborted(sent, timeout), signal);
+    const sent = userFetch(url, { ...init, signal: signal ? AbortSignal.any([timeout, signal]) : timeout });
+    return unlessAborted(sent, signal);
   };
   const pause = (ms: number) =>
     unlessAborted(sleep(ms), signal).catch((cause) => {

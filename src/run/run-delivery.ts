@@ -4,7 +4,7 @@ import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { callHook, emit } from "../support/events.js";
 import { nextTurn } from "../support/turn.js";
 import { type CallbackDelivery, Delivery } from "./delivery.js";
-import { enter, handOff, isSettled, perform, type Run, settle } from "./run.js";
+import { enter, isSettled, leaveToWorker, perform, type Run, settle } from "./run.js";
 import { type CallbackSchema, validate } from "./schema.js";
 import { emitUnreported, sendReport } from "./send-report.js";
 
@@ -50,11 +50,11 @@ export async function runDelivery(
   const { work } = deferral;
   if (!work) {
     context.releaseSlot?.();
-    await handOff(run, deferral);
+    await leaveToWorker(run, deferral);
     return DEFERRED;
   }
 
-  enter(run, { name: "working", mode: context.awaitDeferred ? "awaited" : "background" });
+  enter(run, { name: "working" });
   if (context.awaitDeferred) return await answerWith(run, await perform(run, work, onError), context);
 
   // A turn later, so that the 202 leaves first even if the work starts with a long synchronous stretch.

@@ -6,7 +6,8 @@
 //   any state → settled                                                bad data, or the user reported by hand
 //
 // A settled run starts no work. Its success is final; its failure can still become a success, if the work is
-// then shown to have finished. A queue worker's job is working, then settled.
+// then shown to have finished. A run that is handed off stays so, unless its result is reported in this process.
+// A queue worker's job goes straight to working.
 //
 // `run-delivery.ts` takes a delivery through these states. Three things go along with them:
 //   the lease    held, lost or timed out, whatever the run's state (`claims/lease.ts`)
@@ -36,7 +37,7 @@ export type RunState =
   | { name: "validating" }
   | { name: "handling"; deferral?: Deferral }
   | { name: "handedOff" }
-  | { name: "working"; mode: "background" | "awaited" }
+  | { name: "working" }
   | { name: "settled"; settlement: Promise<Settlement> };
 
 /** The hand-off that a run has made, or that a queue worker's run has taken over. */
@@ -92,8 +93,8 @@ export async function perform(
 ): Promise<Outcome> {
   const { lease } = run;
   const reasonToWait = () => waitIfTurnIsSpent() ?? lease.renewIfDownTo(0);
-  // Half a lease is asked for first, as this work may block the event loop too.
-  // Nothing may be awaited between the last check and the work, or other work could block in between.
+  // Renew if half of the lease is gone, as this work may block the event loop. Then wait until the turn has room
+  // and the lease is live. Nothing may be awaited after that check, or other work could block in between.
   for (let wait = lease.renewIfDownTo(1 / 2) ?? reasonToWait(); wait; wait = reasonToWait()) await wait;
   if (isSettled(run)) return failureOf();
   try {
@@ -124,7 +125,7 @@ export function defer(run: Run, work: Deferral["work"], untilDeadlineMs: number)
 }
 
 /** Leaves the run to a worker elsewhere. */
-export async function handOff(run: Run, { deadline }: Deferral): Promise<void> {
+export async function leaveToWorker(run: Run, { deadline }: Deferral): Promise<void> {
   const { access, call, lease } = run;
   enter(run, { name: "handedOff" });
   await run.handOff?.marked;
@@ -147,6 +148,7 @@ async function decide(run: Run, ended: Outcome, byHand: boolean): Promise<Settle
   const { access, call, lease, state, handOff } = run;
   lease.keepForRecord();
   const witness = run.witness ?? witnessOfCopy((handOff ?? call).owner);
+  // `state` is still the one before this settlement. If that was settled too, it usually stands.
   const earlier = state.name === "settled" && (await state.settlement);
   const mayHaveFinishedSince = witness || (byHand && isSuccess(ended));
   if (earlier && (isSuccess(earlier.result) || !mayHaveFinishedSince)) return earlier;

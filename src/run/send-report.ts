@@ -3,7 +3,7 @@ import { isSuccess } from "../protocol/outcomes.js";
 import { isRetryable, reportBody } from "../protocol/report.js";
 import { CallbackError, nameOf } from "../support/errors.js";
 import { type Events, emit } from "../support/events.js";
-import { ignore, sleep, waitUpTo } from "../support/time.js";
+import { ignore, sleep, unlessAborted, waitUpTo } from "../support/time.js";
 import { RECORD_HEAD_START_MS, REPORT_TIMEOUT_MS, REPORT_TRIES } from "./limits.js";
 import type { Settlement } from "./settle.js";
 
@@ -24,14 +24,17 @@ export async function sendReport(
   for (let tries = 1; ; tries++) {
     let failure: number | string;
     try {
-      const response = await post(url, {
+      const signal = AbortSignal.timeout(REPORT_TIMEOUT_MS);
+      const sent = post(url, {
         method: "POST",
         headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
         body: reportBody(isSuccess(result) ? "succeeded" : "failed"),
         // A redirect would carry the token elsewhere.
         redirect: "manual",
-        signal: AbortSignal.timeout(REPORT_TIMEOUT_MS),
+        signal,
       });
+      // A replacement for fetch may ignore its signal.
+      const response = await unlessAborted(sent, signal);
       response.body?.cancel().catch(ignore);
       if (response.ok) return;
       failure = response.status;

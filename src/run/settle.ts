@@ -1,6 +1,6 @@
 import type { Call } from "../claims/backend.js";
 import { clearDoubt } from "../claims/doubt.js";
-import { finishClaims, keepRun, releaseClaims } from "../claims/held-claims.js";
+import { finishClaims, releaseClaims, renewOrRetake } from "../claims/held-claims.js";
 import type { Lease } from "../claims/lease.js";
 import type { StoreAccess } from "../claims/store-access.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
@@ -45,6 +45,6 @@ export async function settleClaims(
 
   lease?.stop();
   // If another holds the run, the mark is by now a later hand-off's.
-  if ((await endsDoubt) && (await keepRun(access, call).catch(ignore))) await clearDoubt(access, call);
+  if ((await endsDoubt) && (await renewOrRetake(access, call).catch(ignore))) await clearDoubt(access, call);
   await releaseClaims(access, call);
 }

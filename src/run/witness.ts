@@ -13,7 +13,7 @@ const registry = globalThis as { [OF_COPIES]?: Map<string, Witness> };
 // Reports follow their transactions closely, so the oldest entry is safe to drop.
 const MAX_COPIES = 20_000;
 
-/** Keeps the witness of a transaction that was given a copy of a completion, by the owner that it names. */
+/** Keeps the witness of a run that a job or a report may settle by its completion alone, by the owner that this names. */
 export function keepWitnessOfCopy(owner: string, witness: Witness): void {
   registry[OF_COPIES] ??= new Map();
   const witnesses = registry[OF_COPIES];

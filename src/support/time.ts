@@ -18,9 +18,6 @@ export const systemClock = (): number => Date.now();
 /** What `setTimeout` gives: an object on Node, a number on the web. */
 export type Timer = ReturnType<typeof setTimeout>;
 
-/** As a wait's `background`: nobody is waiting for its result, so its timer does not keep the process alive. */
-export const BACKGROUND = true;
-
 /** Calls `action` after `ms`. */
 export function startTimer(action: () => void, ms: number, background?: boolean): Timer {
   const timer = setTimeout(action, ms);
@@ -33,7 +30,7 @@ export const sleep = (ms: number, background?: boolean): Promise<void> =>
   new Promise((resolve) => startTimer(resolve, ms, background));
 
 /** The error for a call that took too long. */
-export const timedOut = (ms: number): Error => storeError(`Timed out after ${Math.round(ms)} ms.`);
+export const timedOut = (ms: number): Error => storeError(`Timed out after ${Math.ceil(ms)} ms.`);
 
 /**
  * Gives `result`, or rejects with what `onTimeout` gives if it takes over `ms`. A result that is already there

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { describe, expect, it, vi } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { reportCallbackCompletion } from "../../src/index.js";
 import { copyOf, deferrable, mockCompletionEndpoint } from "../support/completion.js";
 import { crash, fakeTime, gate, hurry, redelivery, setUp, sign, stall } from "../support/receiver.js";
@@ -17,6 +17,18 @@ async function deferred(work, options, fields) {
 }
 
 describe("defer(work)", () => {
+  it("tries its report again when a wrapper around fetch stalls and ignores the signal", async () => {
+    const timeout = vi.spyOn(AbortSignal, "timeout").mockReturnValueOnce(AbortSignal.abort());
+    const wrapper = vi.spyOn(globalThis, "fetch").mockImplementationOnce(stall);
+    onTestFinished(() => {
+      timeout.mockRestore();
+      wrapper.mockRestore();
+    });
+    const { receive } = await deferred(() => {});
+    await receive.drain();
+    expect(endpoint.statuses()).toEqual(["succeeded"]);
+  });
+
   it("answers first, holds both claims, then finishes them and reports", async () => {
     const { work, started, open } = gate();
     const spy = vi.fn(work);

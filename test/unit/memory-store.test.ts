@@ -203,6 +203,14 @@ describe("at the cap", () => {
     expect(claim("new")).toBe("claimed");
   });
 
+  it("an abandoned lease on a finished run makes room", () => {
+    const { clock, claim, run } = open(2);
+    run("old");
+    claim("old", { redeliveryAttempt: 2 });
+    clock.now = 700_000;
+    expect([claim("a"), claim("b")]).toEqual(["claimed", "claimed"]);
+  });
+
   it("a release makes room at once, however many leases there are", () => {
     const { claim, release } = open(500);
     for (let index = 0; index < 500; index++) claim(`id${index}`);

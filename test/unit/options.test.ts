@@ -69,5 +69,7 @@ it.each([
   const { deliver, stores } = setUp(options);
   await deliver();
   expect(stores.occurrences.claim.mock.calls).toMatchObject([[claim]]);
-  expect(stores.replay.claim.mock.calls).toMatchObject([[{ leaseMs: 600_000, retainMs: 600_000 }]]);
+  expect(stores.replay.claim.mock.calls).toEqual([
+    [{ id: expect.any(String), owner: expect.any(String), leaseMs: 600_000, retainMs: 600_000 }],
+  ]);
 });

@@ -1,5 +1,5 @@
 import type { Call } from "../../claims/backend.js";
-import { type ClaimRecord, expiryOf } from "../../claims/record.js";
+import type { ClaimRecord } from "../../claims/record.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
 import { storeError } from "../../support/errors.js";
 
@@ -20,11 +20,11 @@ interface Finish extends ClaimRecord {
 
 /** The records of one kind. It knows nothing of the claim rules, and expires records a few at a time. */
 export interface Table {
-  /** The records that have an owner. */
+  /** The records that have an owner. One that has also finished is kept here too, and counts twice towards the cap. */
   readonly leased: ReadonlyMap<string, ClaimRecord>;
   /** The record of an id, expired or not. */
   get(id: string): ClaimRecord | undefined;
-  /** Keeps the record that `call` has made. */
+  /** Keeps the record that `call` has made. Only a finish changes what is kept once the lease is gone. */
   set(call: Call, record: ClaimRecord | undefined): void;
   /** Expires a few records before a new one is added. Throws if the table stays full. */
   makeRoom(now: number): void;
@@ -57,15 +57,15 @@ export function createTable(maxRecords: number): Table {
     if (finishes.get(first.id) === first) finishes.delete(first.id);
   }
 
-  /** Forgets the next lease in turn if it was abandoned, and each queue's first finish if it is due. */
+  /** Forgets the next lease in turn if it has ended, and each queue's first finish if it is due. */
   function expireSome(now: number): void {
     const [id, record] = leasesToCheck.next().value ?? [];
     if (!record) leasesToCheck = leased.entries();
-    else if (expiryOf(record) <= now) leased.delete(id as string);
+    else if (record.leaseUntil <= now) leased.delete(id as string);
     for (const { first } of queues) if (first && first.retainUntil <= now) dropFirst(first);
   }
 
-  function dropOldestThatMayRepeat(now: number): void {
+  function evictOldestNonStrict(now: number): void {
     let oldest: Finish | undefined;
     let oldestFinishedAt = now - REPLAY_WINDOW_MS;
     for (const { first, retainMs, strictOnceOnly } of queues) {
@@ -111,7 +111,7 @@ export function createTable(maxRecords: number): Table {
       for (let step = 0; step < 2 || isFull(); step++) {
         if (step > 100) throw storeError("The store is over maxRecords.");
         expireSome(now);
-        if (isFull()) dropOldestThatMayRepeat(now);
+        if (isFull()) evictOldestNonStrict(now);
       }
     },
   };

@@ -4,8 +4,9 @@
 import type { Apply, Call } from "../../claims/backend.js";
 import { DOUBT_OWNER } from "../../claims/ids.js";
 import { checkOption } from "../../support/options.js";
-import { BACKGROUND, ignore, startTimer, type Timer } from "../../support/time.js";
+import { ignore, startTimer, type Timer } from "../../support/time.js";
 import { fieldOf, hasMethods } from "../../support/values.js";
+import { BACKGROUND } from "../../support/waiting.js";
 import { driverOf, type PostgresJsClient, type Query } from "./client.js";
 import { oneAtATime } from "./one-at-a-time.js";
 
