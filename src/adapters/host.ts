@@ -1,6 +1,6 @@
 // All that is known of hosts: whether work can go on after the answer, and how to ask for that.
 import type { CallbackRequest } from "../protocol/request.js";
-import { checkBoolean, checkFunctions, checkOption } from "../support/options.js";
+import { checkFunctions, checkOption } from "../support/options.js";
 import { builtinModule, isWorkers } from "../support/runtime.js";
 import { hasMethods } from "../support/values.js";
 
@@ -68,7 +68,11 @@ export function createHostLookup(
   checkOption(options && typeof options === "object", "options", "an object");
   const { waitUntil: givenWaitUntil, awaitDeferred } = options;
   if (givenWaitUntil !== undefined) checkFunctions({ waitUntil: givenWaitUntil });
-  if (awaitDeferred !== undefined) checkBoolean(awaitDeferred, "awaitDeferred");
+  checkOption(
+    awaitDeferred === undefined || typeof awaitDeferred === "boolean",
+    "awaitDeferred",
+    "a boolean",
+  );
 
   // Kept from the first request, since reading variables is slow.
   let freezes: boolean | undefined;

@@ -9,7 +9,7 @@ import { MAX_RETRYING } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
 import type { RunClaim } from "./stores.js";
 import { notePendingWrite, replyFromHere } from "./unrecorded.js";
-import { writeUntilStored } from "./write-until-stored.js";
+import { type OnStored, writeUntilStored } from "./write-until-stored.js";
 
 /** The claim on a run and, if its id is given, on the delivery too. */
 export function runClaimCall(claim: RunClaim, deliveryClaimId?: string): Call {
@@ -72,12 +72,12 @@ export const renewOrRetake = async (
  * Records the finish. It never gives up and never releases, as either would invite a second run. Until
  * `onRecorded` is called, this process refuses duplicates itself.
  */
-export function finishClaims(access: StoreAccess, claim: Call, onRecorded?: () => void): Promise<void> {
+export function finishClaims(access: StoreAccess, claim: Call, onRecorded?: OnStored): Promise<void> {
   const finish: Call = { ...claim, operation: "finish" };
   const forget = notePendingWrite(access.unrecorded, finish);
   return writeUntilStored(access, finish, () => {
     forget();
-    onRecorded?.();
+    return onRecorded?.();
   });
 }
 

@@ -23,8 +23,15 @@ export const doubtId = (runId: string): string => `${runId}.doubt`;
 /** The owner of every such mark, so that whoever learns the run's result can release it. */
 export const DOUBT_OWNER = "doubt";
 
-/** A new owner that says when and where it was made: `<Unix ms>@<host>:<pid>@<random>`. Older sorts first. */
-export const describedOwner = (): string => `${Date.now()}@${processName()}@${crypto.randomUUID()}`;
+let origin: string | undefined;
+let owners = 0;
+
+/** A new owner that says when and where it was made: `<Unix ms>@<host>:<pid>@<random><count>`. Older sorts first. */
+export function describedOwner(): string {
+  // One random part serves the whole process, as making one takes longer than the rest of a claim in memory.
+  origin ??= `${processName()}@${crypto.randomUUID()}`;
+  return `${Date.now()}@${origin}${owners++}`;
+}
 
 /** Who holds a lease, and since when. */
 export interface Holder {

@@ -6,7 +6,6 @@ import type { Call } from "./backend.js";
 import { renewOrRetake } from "./held-claims.js";
 import { LONGEST_RENEWAL_PAUSE_MS, STUCK_AFTER_MS } from "./limits.js";
 import { emitFault, type StoreAccess } from "./store-access.js";
-import { forgetLease } from "./unrecorded.js";
 
 /**
  * Why the lease is being renewed: for work, until a queue worker takes over, or until the finish is recorded.
@@ -19,12 +18,12 @@ export interface Lease {
   /** Work that takes the signal may stop early, so its return after an abort is a failure. */
   takeSignal(): AbortSignal;
   /**
-   * Renews the lease if at most this share of it is left, as after a blocked event loop. One that has run out can
-   * be renewed too, as long as nobody took it, and is lost otherwise. Gives nothing if there is no need.
+   * Throws if the lease is lost or has timed out. Else, unless more than this share of it is left, gives a renewal
+   * to wait for. An expired lease, as after a blocked event loop, can be renewed as long as nobody took it.
    */
-  renewIfDownTo(share: number): Promise<void> | undefined;
-  /** Does work, after `renewIfDownTo`. Throws if the lease is lost or timed out, or its signal may have cut the work short. */
-  cover(work: () => unknown): Promise<void>;
+  ensure(share: number): Promise<void> | undefined;
+  /** Throws if the work took the signal and it has aborted. */
+  throwIfAborted(): void;
   /** Says that the work is deferred until `deadline`. After a hand-off, a worker may take over at any moment. */
   defer(deadline: number, isHandOff: boolean): void;
   /** Says that the work has ended. Renewal goes on in silence, with no time-out, until `stop`. */
@@ -39,6 +38,7 @@ export interface Lease {
  */
 export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, maxRunMs: number): Lease {
   const { leaseMs } = claim;
+  const { leases } = access.unrecorded;
   /** Unset while it is held. Else it is lost or has timed out: both abort its signal, and are final. */
   let abortReason: CallbackError | undefined;
   /** Made when the work takes its signal. */
@@ -52,11 +52,13 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
 
   const isExpired = () => performance.now() >= expiresAt;
   const isForWork = () => purpose === "work" || purpose === "handOff";
-  const isHeldForWork = () => !abortReason && isForWork();
   const isExpiredButNeeded = () => (purpose === "work" || purpose === "record") && isExpired();
+  // Work that is over `maxRunMs` counts as hung, and keeps no retry out.
+  const ownerIfExpired = () =>
+    isExpiredButNeeded() && performance.now() < timesOutAt ? claim.owner : undefined;
 
   function end(code: "lease_lost" | "run_timed_out", message: string): void {
-    if (!isHeldForWork()) return;
+    if (abortReason || !isForWork()) return;
     abortReason = new CallbackError(code, message);
     emit(access, { code, message });
     controller?.abort(abortReason);
@@ -67,7 +69,7 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
   function stop(): void {
     purpose = "none";
     clearTimeout(timer);
-    forgetLease(access.unrecorded, claim);
+    if (leases.get(claim.id) === ownerIfExpired) leases.delete(claim.id);
   }
 
   function tickAt(time: number): void {
@@ -102,32 +104,22 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
       );
       failures = 0;
       if (renewed) expiresAt = Math.max(expiresAt, sentAt + leaseMs);
-      else onRefused();
+      else {
+        // A hand-off's lease that has not expired was taken over by a worker.
+        if (purpose !== "handOff" || isExpired()) lose();
+        // Work that goes on all the same takes the lease back once it is free.
+        if (purpose === "handOff") stop();
+      }
     } catch (error) {
-      onFailed(error);
+      if (isForWork() && failures++ === 0) emitFault(access, "renew", error);
+      if (isExpired()) lose();
+      // Renewal goes on even then: if nobody took over, it still keeps a second run out.
+      if (purpose !== "none") tickAt(performance.now() + Math.min(leaseMs / 30, LONGEST_RENEWAL_PAUSE_MS));
     }
   }
 
-  function onRefused(): void {
-    const wasTakenOver = purpose === "handOff" && !isExpired();
-    if (!wasTakenOver) lose();
-    // Work that goes on all the same takes the lease back once it is free.
-    if (purpose === "handOff") stop();
-  }
-
-  function onFailed(error: unknown): void {
-    if (isForWork() && failures++ === 0) emitFault(access, "renew", error);
-    if (isExpired()) lose();
-    // Renewal goes on even then: if nobody took over, it still keeps a second run out.
-    if (purpose !== "none") tickAt(performance.now() + Math.min(leaseMs / 30, LONGEST_RENEWAL_PAUSE_MS));
-  }
-
   tickAt(claimedAt + leaseMs / 3);
-  access.unrecorded.leases.set(claim.id, {
-    owner: claim.owner,
-    // Work that is over `maxRunMs` counts as hung, and keeps no retry out.
-    isExpired: () => isExpiredButNeeded() && performance.now() < timesOutAt,
-  });
+  leases.set(claim.id, ownerIfExpired);
 
   return {
     takeSignal() {
@@ -135,14 +127,11 @@ export function holdLease(access: StoreAccess, claim: Call, claimedAt: number, m
       if (abortReason) controller.abort(abortReason);
       return controller.signal;
     },
-    renewIfDownTo: (share) =>
-      isHeldForWork() && expiresAt - performance.now() <= share * leaseMs ? renew() : undefined,
-    async cover(work) {
-      // Without its lease, the work could repeat what another worker is doing.
+    ensure(share) {
       if (abortReason) throw abortReason;
-      await work();
-      if (abortReason && controller) throw abortReason;
+      return isForWork() && expiresAt - performance.now() <= share * leaseMs ? renew() : undefined;
     },
+    throwIfAborted: () => controller?.signal.throwIfAborted(),
     defer(deadline, isHandOff) {
       timesOutAt = Math.max(timesOutAt, deadline);
       if (isHandOff) purpose = "handOff";

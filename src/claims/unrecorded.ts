@@ -8,8 +8,8 @@ export interface Unrecorded {
   retrying: number;
   /** The finishes and marks of doubt that are on their way to the store, by id. */
   finishes: Map<string, Call[]>;
-  /** The latest lease that this process is renewing for each id, and whether it has expired while its work goes on. */
-  leases: Map<string, { owner: string; isExpired(): boolean }>;
+  /** The latest lease that this process is renewing for each id: it gives its owner if it has expired mid-work. */
+  leases: Map<string, () => string | undefined>;
 }
 
 const byStore = new WeakMap<object, Unrecorded>();
@@ -31,15 +31,10 @@ export function notePendingWrite({ finishes }: Unrecorded, finish: Call): () => 
   };
 }
 
-/** Forgets the lease that a claim took, but not a later one on the same run. */
-export function forgetLease({ leases }: Unrecorded, { id, owner }: Call): void {
-  if (leases.get(id)?.owner === owner) leases.delete(id);
-}
-
 /** How the store would refuse this claim, if it knew what this process does. */
 export function replyFromHere({ finishes, leases }: Unrecorded, claim: Call): Reply | undefined {
   if (finishes.get(claim.id)?.some((finish) => isFinished(factsOfFinish(finish, 0), claim))) {
     return { answer: "finished" };
   }
-  return leases.get(claim.id)?.isExpired() ? { answer: "busy" } : undefined;
+  return leases.get(claim.id)?.() ? { answer: "busy" } : undefined;
 }

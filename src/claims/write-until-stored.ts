@@ -4,6 +4,9 @@ import type { Call } from "./backend.js";
 import { FIRST_WRITE_PAUSE_MS, HOLD_ANSWER_MS, LONGEST_WRITE_PAUSE_MS } from "./limits.js";
 import { emitFault, type StoreAccess, send } from "./store-access.js";
 
+/** What follows a write. It is waited for with the write, and never rejects. */
+export type OnStored = () => void | Promise<void>;
+
 async function retryForEver(access: StoreAccess, call: Call): Promise<void> {
   access.unrecorded.retrying++;
   for (let pauseMs = FIRST_WRITE_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_WRITE_PAUSE_MS)) {
@@ -23,11 +26,11 @@ async function retryForEver(access: StoreAccess, call: Call): Promise<void> {
  * this resolves after a few seconds, and the write is tried in the background for as long as the
  * process lives.
  */
-export async function writeUntilStored(access: StoreAccess, call: Call, onStored: () => void): Promise<void> {
+export async function writeUntilStored(access: StoreAccess, call: Call, onStored: OnStored): Promise<void> {
   const holdUntil = performance.now() + HOLD_ANSWER_MS;
   try {
     await send(access, call);
-    onStored();
+    return onStored();
   } catch (error) {
     const stored = retryForEver(access, call).then(onStored);
     access.inBackground(stored);

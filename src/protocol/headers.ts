@@ -53,11 +53,13 @@ function lookUpIn(headers: CallbackHeaders): (name: HeaderName) => unknown {
 
   const given = headers as Record<string, unknown>;
   const otherSpellings = Object.keys(given).filter((name) => name !== name.toLowerCase());
-  return (name) =>
-    otherSpellings.reduce(
-      (value, other) => (other.toLowerCase() === name ? [value, given[other]].filter(Boolean) : value),
-      given[name],
-    );
+  return (name) => {
+    let value = given[name];
+    for (const other of otherSpellings) {
+      if (other.toLowerCase() === name) value = [value, given[other]].filter(Boolean);
+    }
+    return value;
+  };
 }
 
 /** Step 3: checks the content type and the form of all five headers. */

@@ -1,8 +1,8 @@
 import { builtinModule } from "../support/runtime.js";
 
-/** Lower-case hex of a digest. */
-export const toHex = (digest: ArrayBuffer): string =>
-  Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
+/** Lower-case hex of some bytes. */
+export const toHex = (bytes: ArrayBuffer | Uint8Array): string =>
+  Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
 
 /** Lower-case hex of the HMAC-SHA-256 of `prefix` then `body`. */
 export type Hmac = (secret: string, prefix: string, body: Uint8Array) => string | Promise<string>;

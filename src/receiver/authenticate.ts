@@ -55,7 +55,7 @@ export async function authenticate(
     const cause = error instanceof CallbackError ? error.message : nameOf(error);
     return refuse("keys_unavailable", `resolveKey failed: ${cause}`);
   }
-  if (!secret) return refuse("unknown_key", `The key ${keyId} is unknown or retired. Deploy it.`);
+  if (!secret) return refuse("unknown_key", `The key ${keyId} is unknown or retired.`);
   events.secrets.push(secret);
 
   // 6. Compare the signature in constant time.

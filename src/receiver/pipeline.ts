@@ -14,7 +14,7 @@ import { newOwner } from "../claims/store-access.js";
 import { type Authentic, type CallbackEnvelope, isRedelivery, parseEnvelope } from "../protocol/envelope.js";
 import { type Checked, type Outcome, refuse } from "../protocol/outcomes.js";
 import type { CallbackRequest } from "../protocol/request.js";
-import { startRun } from "../run/run.js";
+import { settle, startRun } from "../run/run.js";
 import { type RunContext, runDelivery } from "../run/run-delivery.js";
 import { ignore, isPromise } from "../support/time.js";
 import { authenticate } from "./authenticate.js";
@@ -37,9 +37,11 @@ export async function handleRequest(
 
   // Wait for a slot, holding no claim.
   const slot = takeSlot();
-  // Only the bytes are kept for the wait, as parsed JSON can take many times their space.
-  if (isPromise(slot)) authentic.envelope = undefined;
-  context.releaseSlot = await slot;
+  if (isPromise(slot)) {
+    // Only the bytes are kept for the wait, as parsed JSON can take many times their space.
+    authentic.envelope = undefined;
+    context.releaseSlot = await slot;
+  } else context.releaseSlot = slot;
   if (!context.releaseSlot) return refuse("overloaded", "The wait is over maxWaitMs.");
   // The envelope is parsed again if it was dropped for the wait.
   const { rawBody, deliveryId, envelope = parseEnvelope(rawBody) as CallbackEnvelope } = authentic;
@@ -70,7 +72,12 @@ export async function handleRequest(
 
   // 11. Do the work, then finish or release both claims.
   const run = startRun(context, call, claimedAt, maxRunMs);
-  return await runDelivery(run, { rawBody, envelope, deliveryId }, settings, context);
+  const ended = await runDelivery(run, { rawBody, envelope, deliveryId }, settings, context);
+  if (ended.code === "deferred") return ended;
+  context.releaseSlot();
+  const { result, recorded } = await settle(run, ended);
+  await recorded;
+  return result;
 }
 
 /** A choice that fails is never read as "not strict", which could repeat a payment. */

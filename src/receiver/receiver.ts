@@ -52,7 +52,8 @@ export function createCallbackReceiver<Data = unknown>(
     if (outcome.code !== "deferred") context.releaseSlot?.();
 
     const response = responseFor(outcome.code);
-    emit(context, outcome, { status: response.status, durationMs: performance.now() - startedAt });
+    if (settings.onEvent)
+      emit(context, outcome, { status: response.status, durationMs: performance.now() - startedAt });
     requestWork.add(-1);
     return response;
   }

@@ -43,6 +43,18 @@ export declare class CallbackDelivery<Data = unknown> {
   get completion(): CallbackCompletion | undefined;
 }
 
+/**
+ * Makes a delivery's `defer`. It is not written in the constructor, since V8 keeps a function that is assigned
+ * straight to a field in its old generation, and with it all that the request holds.
+ */
+const deferrerFor =
+  (delivery: CallbackDelivery, run: Run, now: () => number): CallbackDelivery["defer"] =>
+  (work) => {
+    const { completion } = delivery;
+    if (!completion) throw new CallbackError("invalid_defer", "defer() needs a valid completion.");
+    defer(run, work, Date.parse(completion.deadline) - now() || 0);
+  };
+
 /** Whatever holds the token is a getter on the prototype, which loggers and JSON pass over. */
 export class Delivery implements CallbackDelivery {
   readonly scheduleId: string;
@@ -70,11 +82,7 @@ export class Delivery implements CallbackDelivery {
     this.attempt = envelope.attempt ?? 1;
     this.data = data;
     this.idempotencyKey = idempotencyKeyOf(run.call);
-    this.defer = (work) => {
-      const { completion } = this;
-      if (!completion) throw new CallbackError("invalid_defer", "defer() needs a valid completion.");
-      defer(run, work, Date.parse(completion.deadline) - now() || 0);
-    };
+    this.defer = deferrerFor(this, run, now);
   }
 
   get [RUN](): Run {

@@ -6,7 +6,6 @@ import { splitClaimId } from "../claims/ids.js";
 import { LEASE_MS } from "../claims/limits.js";
 import { accessTo, checkStores, newOwner, type StoreAccess, send } from "../claims/store-access.js";
 import type { CallbackStores } from "../claims/stores.js";
-import { forgetLease } from "../claims/unrecorded.js";
 import { isSuccess, type Outcome } from "../protocol/outcomes.js";
 import { CallbackError } from "../support/errors.js";
 import { emit, type OnEvent } from "../support/events.js";
@@ -58,7 +57,8 @@ function outcomeOf(result: Outcome): CallbackJobResult["outcome"] {
 /** Releases the hand-off's claims, if they still stand, and asks for the job's own. */
 async function takeOver(access: StoreAccess, handOffCall: Call, claimCall: Call): Promise<Reply> {
   // The handler that queued this job may still be running in this process.
-  forgetLease(access.unrecorded, handOffCall);
+  const { leases } = access.unrecorded;
+  if (leases.get(handOffCall.id)?.() === handOffCall.owner) leases.delete(handOffCall.id);
   try {
     await send(access, { ...handOffCall, operation: "release" });
     return await takeClaims(access, claimCall);

@@ -26,7 +26,7 @@ export interface RunContext extends StoreAccess {
 
 const DEFERRED: Outcome = { code: "deferred", message: "The work is deferred." };
 
-/** Step 11 for a delivery: do the work, then settle both claims before giving the outcome. */
+/** Step 11 for a delivery: does its work and says how that ended, for the caller to settle, unless it is deferred. */
 export async function runDelivery(
   run: Run,
   callback: Authentic,
@@ -36,7 +36,7 @@ export async function runDelivery(
   let { data } = callback.envelope;
   if (schema) {
     const validated = await validate(schema, data);
-    if (!validated.ok) return await answerWith(run, validated, context);
+    if (!validated.ok) return validated;
     data = validated.data;
   }
 
@@ -45,7 +45,7 @@ export async function runDelivery(
   enter(run, { name: "handling" });
   const handled = await perform(run, () => handler(delivery), onError);
   const deferral = isSuccess(handled) && run.state.name === "handling" && run.state.deferral;
-  if (!deferral) return await answerWith(run, handled, context);
+  if (!deferral) return handled;
 
   const { work } = deferral;
   if (!work) {
@@ -55,21 +55,13 @@ export async function runDelivery(
   }
 
   enter(run, { name: "working" });
-  if (context.awaitDeferred) return await answerWith(run, await perform(run, work, onError), context);
+  if (context.awaitDeferred) return perform(run, work, onError);
 
   // A turn later, so that the 202 leaves first even if the work starts with a long synchronous stretch.
   const working = nextTurn().then(() => perform(run, work, onError));
   const target = delivery.completion as CallbackCompletionTarget;
   context.inBackground(working.then((worked) => reportWith(run, worked, target, context)));
   return DEFERRED;
-}
-
-/** Settles a run whose request is still open. */
-async function answerWith(run: Run, ended: Outcome, context: RunContext): Promise<Outcome> {
-  context.releaseSlot?.();
-  const { result, recorded } = await settle(run, ended);
-  await recorded;
-  return result;
 }
 
 /** Settles a run that was answered with 202, and reports it unless the user has. */

@@ -92,13 +92,14 @@ export async function perform(
   onError?: (error: unknown) => void,
 ): Promise<Outcome> {
   const { lease } = run;
-  const reasonToWait = () => waitIfTurnIsSpent() ?? lease.renewIfDownTo(0);
-  // Renew if half of the lease is gone, as this work may block the event loop. Then wait until the turn has room
-  // and the lease is live. Nothing may be awaited after that check, or other work could block in between.
-  for (let wait = lease.renewIfDownTo(1 / 2) ?? reasonToWait(); wait; wait = reasonToWait()) await wait;
-  if (isSettled(run)) return failureOf();
+  const reasonToWait = () => waitIfTurnIsSpent() ?? lease.ensure(0);
   try {
-    await lease.cover(work);
+    // Renew if half of the lease is gone, as this work may block the event loop. Then wait until the turn has room
+    // and the lease is live. Nothing may be awaited after that check, or other work could block in between.
+    for (let wait = lease.ensure(1 / 2) ?? reasonToWait(); wait; wait = reasonToWait()) await wait;
+    if (isSettled(run)) return failureOf();
+    await work();
+    lease.throwIfAborted();
     return FINISHED;
   } catch (error) {
     onError?.(error);

@@ -28,21 +28,24 @@ export interface Held {
  *
  * @param endsDoubt Set if the run has a mark of doubt: whether this result answers it.
  */
-export async function settleClaims(
-  { access, call, lease }: Held,
+export function settleClaims(
+  held: Held,
   result: Outcome,
   endsDoubt: Promise<boolean> | undefined,
 ): Promise<void> {
-  if (isSuccess(result)) {
-    let cleared: Promise<void> | undefined;
-    await finishClaims(access, call, () => {
-      lease?.stop();
-      // Only now, since until the finish is recorded the mark is all that stops a redelivery.
-      cleared = endsDoubt?.then(() => clearDoubt(access, call));
-    });
-    return cleared;
-  }
+  if (!isSuccess(result)) return release(held, endsDoubt);
+  const { access, call, lease } = held;
+  return finishClaims(access, call, () => {
+    lease?.stop();
+    // Only now, since until the finish is recorded the mark is all that stops a redelivery.
+    return endsDoubt?.then(() => clearDoubt(access, call));
+  });
+}
 
+async function release(
+  { access, call, lease }: Held,
+  endsDoubt: Promise<boolean> | undefined,
+): Promise<void> {
   lease?.stop();
   // If another holds the run, the mark is by now a later hand-off's.
   if ((await endsDoubt) && (await renewOrRetake(access, call).catch(ignore))) await clearDoubt(access, call);

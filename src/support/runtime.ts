@@ -24,17 +24,11 @@ interface Builtins {
 /** Whether this is a process of its own, as on Node, Bun and Deno, whose requests may share work. */
 export const isOwnProcess = (): boolean => isNodeLike() && !isWorkers();
 
-let name: string | undefined;
-
-/** This host and process, as `host:pid`. */
-export function processName(): string {
-  // Deno would ask for a permission.
-  name ??=
-    isOwnProcess() && !("Deno" in globalThis)
-      ? `${builtinModule("node:os")?.hostname().slice(0, 64) ?? "unknown"}:${process.pid}`
-      : "unknown";
-  return name;
-}
+/** This host and process, as `host:pid`. Deno would ask for a permission. */
+export const processName = (): string =>
+  isOwnProcess() && !("Deno" in globalThis)
+    ? `${builtinModule("node:os")?.hostname().slice(0, 64) ?? "unknown"}:${process.pid}`
+    : "unknown";
 
 /** The most memory that this process's heap may take, where the runtime tells. */
 export const heapLimitBytes = (): number | undefined =>

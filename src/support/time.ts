@@ -1,6 +1,5 @@
 import { storeError } from "./errors.js";
 import { GRACE_MS, LATE_MS } from "./limits.js";
-import { fieldOf } from "./values.js";
 
 /** A value, or a promise of one. */
 export type MaybePromise<T> = T | PromiseLike<T>;
@@ -10,7 +9,7 @@ export const ignore = (): void => {};
 
 /** Whether `await` would wait for this value. */
 export const isPromise = <T>(value: MaybePromise<T>): value is PromiseLike<T> =>
-  typeof fieldOf(value, "then") === "function";
+  typeof (value as Partial<PromiseLike<T>> | undefined)?.then === "function";
 
 /** The wall clock, unless set. Looked up on each call, so that fake timers reach it. */
 export const systemClock = (): number => Date.now();

@@ -172,7 +172,15 @@ export async function traceOf(seed) {
   const steps = [];
   await play(seed, { trace: ({ now, name = "store" }, text) => steps.push({ now, name, text }) });
   steps.sort((a, b) => a.now - b.now);
-  return steps.map(
-    ({ now, name, text }) => `${(now / 1000).toFixed(3).padStart(9)} ${name.padEnd(8)} ${text}`,
-  );
+
+  // An owner ends in a count that a reused machine carries over, so each is named by its order in this history.
+  const owners = new Map();
+  function nameOf(owner) {
+    if (!owners.has(owner)) owners.set(owner, `owner ${owners.size + 1}`);
+    return owners.get(owner);
+  }
+  return steps.map(({ now, name, text }) => {
+    const named = text.replace(/\d+@[^@\s]+@\w+/g, nameOf);
+    return `${(now / 1000).toFixed(3).padStart(9)} ${name.padEnd(8)} ${named}`;
+  });
 }

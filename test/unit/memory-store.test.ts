@@ -203,6 +203,16 @@ describe("at the cap", () => {
     expect(claim("new")).toBe("claimed");
   });
 
+  it("a finished run that is running again counts once, and is not dropped", () => {
+    const { clock, claim, release, run } = open(2);
+    run("again");
+    clock.now = 700_000;
+    claim("again", { redeliveryAttempt: 2 });
+    expect(claim("new")).toBe("claimed");
+    release("again");
+    expect(claim("again")).toBe("finished");
+  });
+
   it("an abandoned lease on a finished run makes room", () => {
     const { clock, claim, run } = open(2);
     run("old");

@@ -33,7 +33,7 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
     // Only new work can be refused room. What has finished or been handed off must be recorded.
     if (!stored && startsWork(call)) table.makeRoom(now);
     const { reply, next } = applyRule(stored, call, now);
-    if (next !== stored) table.set(call, next);
+    if (next !== stored) table.set(call, next, stored);
     return reply;
   }
 
@@ -45,9 +45,9 @@ function memoryBackend(clock: () => number, maxRecords: number): Required<Backen
     },
     read: (ids) => ({ now: clock(), records: ids.map((id) => tableOf(id).get(id)) }),
     heldRuns: () =>
-      Array.from(runs.leased, ([id, record]) => ({ id, ...record }) as HeldRun).filter(
+      [...runs.leased()].filter(
         ({ owner, leaseUntil }) => leaseUntil > clock() && owner !== DOUBT_OWNER,
-      ),
+      ) as HeldRun[],
   };
 }
 

@@ -1,109 +1,124 @@
 import type { Call } from "../../claims/backend.js";
-import type { ClaimRecord } from "../../claims/record.js";
+import { type ClaimRecord, withoutLease } from "../../claims/record.js";
 import { REPLAY_WINDOW_MS } from "../../protocol/timestamp.js";
 import { storeError } from "../../support/errors.js";
 
-/** Finishes of one retention, oldest first, so that only the first can be due. */
+/** Entries, oldest first. One cannot leave the middle, so a changed record gets a new entry and the old is passed over. */
 interface Queue {
-  readonly retainMs: number;
-  readonly strictOnceOnly: boolean;
-  first?: Finish | undefined;
-  last?: Finish;
+  first?: Entry | undefined;
+  last?: Entry;
 }
 
-/** A record as a finish left it, without any lease. */
-interface Finish extends ClaimRecord {
+/** The finished records of one retention, so that only the first can be due. */
+interface Retention extends Queue {
+  readonly retainMs: number;
+  readonly strictOnceOnly: boolean;
+}
+
+/** A record as it is kept. */
+export interface Entry extends ClaimRecord {
   readonly id: string;
-  readonly queue: Queue;
-  next: Finish | undefined;
+  /** Where it queues while it has no lease. Unset until something has finished. */
+  readonly retention: Retention | undefined;
+  next: Entry | undefined;
 }
 
 /** The records of one kind. It knows nothing of the claim rules, and expires records a few at a time. */
 export interface Table {
-  /** The records that have an owner. One that has also finished is kept here too, and counts twice towards the cap. */
-  readonly leased: ReadonlyMap<string, ClaimRecord>;
   /** The record of an id, expired or not. */
-  get(id: string): ClaimRecord | undefined;
-  /** Keeps the record that `call` has made. Only a finish changes what is kept once the lease is gone. */
-  set(call: Call, record: ClaimRecord | undefined): void;
+  get(id: string): Entry | undefined;
+  /** Keeps the record that `call` has made of the stored one. */
+  set(call: Call, record: ClaimRecord | undefined, stored: Entry | undefined): void;
+  /** The records that have a lease, live or not. */
+  leased(): Iterable<Entry>;
   /** Expires a few records before a new one is added. Throws if the table stays full. */
   makeRoom(now: number): void;
 }
 
 /** Makes an empty table. */
 export function createTable(maxRecords: number): Table {
-  const leased = new Map<string, ClaimRecord>();
-  const finishes = new Map<string, Finish>();
-  const queues: Queue[] = [];
-  let leasesToCheck = leased.entries();
-  const isFull = () => leased.size + finishes.size >= maxRecords;
+  const entries = new Map<string, Entry>();
+  const leases: Queue = {};
+  const retentions: Retention[] = [];
+  const isFull = () => entries.size >= maxRecords;
+  const isCurrent = (entry: Entry) => entries.get(entry.id) === entry;
+
+  function keep(id: string, record: ClaimRecord | undefined, retention: Retention | undefined): void {
+    const queue = record?.leaseUntil ? leases : retention;
+    if (!record || !queue) {
+      entries.delete(id);
+      return;
+    }
+    // Field by field, since an object that is spread into another takes more memory.
+    const { automaticFinished, redeliveryFinished, retainUntil, owner, leaseUntil } = record;
+    const entry = {
+      automaticFinished,
+      redeliveryFinished,
+      retainUntil,
+      owner,
+      leaseUntil,
+      id,
+      retention,
+      next: undefined,
+    };
+    entries.set(id, entry);
+    if (queue.first) (queue.last as Entry).next = entry;
+    else queue.first = entry;
+    queue.last = entry;
+  }
+
+  /** Takes the first entry off a queue and, unless it was passed over, keeps `record` in its place. */
+  function replaceFirst(queue: Queue, record?: ClaimRecord): void {
+    const first = queue.first as Entry;
+    queue.first = first.next;
+    first.next = undefined;
+    if (isCurrent(first)) keep(first.id, record, first.retention);
+  }
 
   /** A record that was once strict, or kept longer, stays so. */
-  function queueFor(call: Call, earlier: Pick<Queue, "retainMs" | "strictOnceOnly"> = call): Queue {
+  function retentionFor(call: Call, earlier: Pick<Call, "retainMs" | "strictOnceOnly"> = call): Retention {
     const retainMs = Math.max(call.retainMs, earlier.retainMs);
     const strictOnceOnly = call.strictOnceOnly || earlier.strictOnceOnly;
-    let queue = queues.find((each) => each.retainMs === retainMs && each.strictOnceOnly === strictOnceOnly);
-    if (!queue) {
-      queue = { retainMs, strictOnceOnly };
-      queues.push(queue);
+    for (const retention of retentions) {
+      if (retention.retainMs === retainMs && retention.strictOnceOnly === strictOnceOnly) return retention;
     }
-    return queue;
+    const retention = { retainMs, strictOnceOnly };
+    retentions.push(retention);
+    return retention;
   }
 
-  function dropFirst(first: Finish): void {
-    first.queue.first = first.next;
-    first.next = undefined;
-    // A later finish of the same id may have taken its place.
-    if (finishes.get(first.id) === first) finishes.delete(first.id);
-  }
-
-  /** Forgets the next lease in turn if it has ended, and each queue's first finish if it is due. */
+  /** Sends the first lease to the back, or ends it. Forgets the first record of each retention if it is due. */
   function expireSome(now: number): void {
-    const [id, record] = leasesToCheck.next().value ?? [];
-    if (!record) leasesToCheck = leased.entries();
-    else if (record.leaseUntil <= now) leased.delete(id as string);
-    for (const { first } of queues) if (first && first.retainUntil <= now) dropFirst(first);
+    const { first } = leases;
+    if (first) replaceFirst(leases, first.leaseUntil > now ? first : withoutLease(first));
+    for (const retention of retentions) {
+      if (retention.first && retention.first.retainUntil <= now) replaceFirst(retention);
+    }
   }
 
   function evictOldestNonStrict(now: number): void {
-    let oldest: Finish | undefined;
+    let oldest: Retention | undefined;
     let oldestFinishedAt = now - REPLAY_WINDOW_MS;
-    for (const { first, retainMs, strictOnceOnly } of queues) {
+    for (const retention of retentions) {
+      const { first, retainMs, strictOnceOnly } = retention;
       if (first && !strictOnceOnly && first.retainUntil - retainMs < oldestFinishedAt) {
-        oldest = first;
+        oldest = retention;
         oldestFinishedAt = first.retainUntil - retainMs;
       }
     }
-    if (oldest) dropFirst(oldest);
+    if (oldest) replaceFirst(oldest);
   }
 
   return {
-    leased,
-    get: (id) => leased.get(id) ?? finishes.get(id),
+    get: (id) => entries.get(id),
 
-    set(call, record) {
-      const { id } = call;
-      if (record?.leaseUntil) leased.set(id, record);
-      else leased.delete(id);
-      if (call.operation !== "finish") return;
+    set(call, record, stored) {
+      const earlier = stored?.retention;
+      keep(call.id, record, call.operation === "finish" ? retentionFor(call, earlier) : earlier);
+    },
 
-      const { automaticFinished, redeliveryFinished, retainUntil } = record as ClaimRecord;
-      const queue = queueFor(call, finishes.get(id)?.queue);
-      // Field by field, since an object that is spread into another takes more memory.
-      const finish = {
-        automaticFinished,
-        redeliveryFinished,
-        retainUntil,
-        owner: undefined,
-        leaseUntil: 0,
-        id,
-        queue,
-        next: undefined,
-      };
-      finishes.set(id, finish);
-      if (queue.first) (queue.last as Finish).next = finish;
-      else queue.first = finish;
-      queue.last = finish;
+    *leased() {
+      for (let entry = leases.first; entry; entry = entry.next) if (isCurrent(entry)) yield entry;
     },
 
     makeRoom(now) {

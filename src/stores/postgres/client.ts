@@ -1,3 +1,4 @@
+import { toHex } from "../../protocol/signature.js";
 import { checkOption } from "../../support/options.js";
 import { describeType, fieldOf, hasMethods, isObject } from "../../support/values.js";
 import { isOrmClient, type OrmClient, refuseUnadaptedOrm } from "../shared/orm-client.js";
@@ -41,8 +42,7 @@ const isBunSql = (client: unknown): boolean => hasMethods(client, "unsafe", "flu
 
 /** A value as a SQL expression. It is in hexadecimal, so that nothing in it can be read as SQL. */
 function hexLiteral(value: string): string {
-  const bytes = Array.from(new TextEncoder().encode(value), (byte) => byte.toString(16).padStart(2, "0"));
-  return `convert_from(decode('${bytes.join("")}', 'hex'), 'UTF8')`;
+  return `convert_from(decode('${toHex(new TextEncoder().encode(value))}', 'hex'), 'UTF8')`;
 }
 
 /** Bun names every statement that has parameters, which fails behind PgBouncer. So it is given none. */
