@@ -28,6 +28,8 @@ const library: Options = {
   clean: ["!cli.js"],
   // Without shared chunks each CommonJS entry would get its own CallbackError class.
   splitting: true,
+  // Folds constants, which a user's bundler cannot do once they share a chunk. Names and line breaks stay.
+  minifySyntax: true,
   removeNodeProtocol: false,
 };
 
