@@ -29,7 +29,10 @@ const library: Options = {
   // Without shared chunks each CommonJS entry would get its own CallbackError class.
   splitting: true,
   // Folds constants, which a user's bundler cannot do once they share a chunk. Names and line breaks stay.
-  minifySyntax: true,
+  // Not for CommonJS, whose converter cannot parse all of the result.
+  esbuildOptions(options, { format }) {
+    options.minifySyntax = format === "esm";
+  },
   removeNodeProtocol: false,
 };
 
